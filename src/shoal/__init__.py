@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from shoal.methods.hierarchy.dendrogram import Dendrogram as Dendrogram
     from shoal.methods.hierarchy.linkage import linkage as linkage
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _HOMES = {
     "AgglomerativeClustering": "estimators.hierarchy",
