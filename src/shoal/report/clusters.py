@@ -6,6 +6,7 @@ from shoal.analysis.findings import Findings
 from shoal.analysis.summary import verdict
 from shoal.methods.table import METHODS
 from shoal.report import charts, examples, judging, levels, others, record, texts
+from shoal.report.map import place_map, row_map
 from shoal.report.page import Section, render
 from shoal.report.tree import tree
 from shoal.tables.wording import count, listing, percent
@@ -23,7 +24,7 @@ def _cards(findings: Findings) -> Section:
 
 
 def _of_its_kind(findings: Findings) -> Section | None:
-    if findings.kind == "rows":
+    if findings.kind in ("rows", "places"):
         return None
     from shoal.report import kinds
 
@@ -31,7 +32,7 @@ def _of_its_kind(findings: Findings) -> Section | None:
 
 
 def _map(findings: Findings) -> Section | None:
-    return None if findings.kind == "places" else charts.row_map(findings)
+    return place_map(findings) if findings.kind == "places" else row_map(findings)
 
 
 def _described(findings: Findings) -> Section | None:

@@ -6,8 +6,6 @@ import numpy as np
 
 from shoal.analysis.findings import Findings
 from shoal.analysis.kinds import describe
-from shoal.analysis.projection import project
-from shoal.plots import groups as plots
 from shoal.plots import kinds as kind_plots
 from shoal.report.charts import group_title, row_names
 from shoal.report.page import Section
@@ -67,20 +65,4 @@ def curves(findings: Findings) -> Section:
     return Section("The curves", lead, figures, side_by_side=True)
 
 
-def place_map(findings: Findings) -> Section:
-    groups = findings.profiles.groups
-    rows = project(findings.matrix, [group.rows for group in groups], findings.request.seed).rows
-    latitudes, longitudes = (column.values for column in findings.used)
-    rows = rows[~np.isnan(latitudes[rows] + longitudes[rows])]
-    points = np.column_stack([kind_plots.unbroken(longitudes[rows]), latitudes[rows]])
-    labels = np.where(findings.labels[rows] < len(groups), findings.labels[rows], -1)
-    names = {-1: "other rows"} | {group.number: group_title(group) for group in groups}
-    titles = [column.label for column in reversed(findings.used)]
-    figure = plots.scatter(points, labels, row_names(findings, rows), names, titles, True)
-    lead = "Each point is a place. North is up, and the map is to scale at its middle latitude."
-    if len(rows) < findings.rows - findings.blank:
-        lead += f" It is drawn from a sample of {len(rows):,} of the {findings.rows:,} rows."
-    return Section("Map of the places", lead, [kind_plots.to_scale(figure, points)])
-
-
-SECTIONS = {"transactions": revenue, "curves": curves, "places": place_map}
+SECTIONS = {"transactions": revenue, "curves": curves}
