@@ -3,7 +3,7 @@
 import argparse
 import warnings
 from importlib import import_module
-from pkgutil import iter_modules
+from pkgutil import walk_packages
 
 from benchmarks import harness, overview, page, suites
 from benchmarks.data import MissingData
@@ -33,9 +33,10 @@ def _run(
 
 def main() -> None:
     sections = {
-        section.key: (suite.name.split("_")[0], section)
-        for suite in iter_modules(suites.__path__)
-        for section in import_module(f"benchmarks.suites.{suite.name}").SECTIONS
+        section.key: (suite.name.rpartition(".")[2].partition("_")[0], section)
+        for suite in walk_packages(suites.__path__, f"{suites.__name__}.")
+        if not suite.ispkg
+        for section in import_module(suite.name).SECTIONS
     }
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"default: all of {', '.join(sections)}")

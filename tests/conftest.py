@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+from shoal import cli
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -41,3 +43,19 @@ def blobs():
     """Three 2-D Gaussian groups of 100 rows each, in order: deviation 1, centres 10 apart."""
     centres = np.array([[0, 0], [10, 0], [5, 75**0.5]])
     return np.repeat(centres, 100, axis=0) + np.random.default_rng(0).normal(size=(300, 2))
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Run the command in an empty folder; return its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words):
+        with pytest.raises(SystemExit) as stop:
+            cli.run([str(word) for word in words])
+        out, err = capsys.readouterr()
+        # Whether progress is shown depends on how long the run took.
+        said = (line for line in err.splitlines(keepends=True) if not line.endswith("...\n"))
+        return stop.value.code, out, "".join(said)
+
+    return run

@@ -79,7 +79,7 @@ def answers(model):
         if kind in OWN_FILES:
             return [" ".join(map(str, model.predict(KEPT / OWN_FILES[kind])))]
         if "text_model" in model.summary:
-            if model.summary["text_model"] != "words":  # tests/text/test_real_model.py predicts.
+            if model.summary["text_model"] != "words":  # test_real_model.py predicts.
                 return [model.summary["text_model"]]
             return [" ".join(map(str, model.predict(KEPT / "texts.csv")))]
         is_of_places = model.summary["metric"] == "haversine"

@@ -27,7 +27,7 @@ from shoal.methods.dbscan.tree import lowest_labels
 from shoal.methods.hierarchy.foreign import Foreign
 from shoal.methods.medoids.distances import check_foreign
 
-#: Up to this many columns the kd-tree is quicker than tiles. See benchmarks/suites/dbscan.py.
+#: Up to this many columns the kd-tree is quicker than tiles. Set by the benchmark `dbscan`.
 MOST_TREE_COLUMNS = 20
 # Distances, or pairs of neighbours, held at once. More need fewer calls, and more memory.
 _PAIRS_AT_ONCE = 2**23

@@ -28,7 +28,7 @@ from shoal.methods.umap.descent import TASK, Forces, descend
 from shoal.methods.umap.init import spectral_start
 from shoal.methods.umap.memberships import directed_graph, fuzzy_graph, memberships
 
-# These were set on the sets of benchmarks/suites/umap.py.
+# These were set on the sets of the benchmark `umap`.
 EPOCHS = 300  # more tidy the map very little
 # The first step; they fall evenly to 0. Longer ones free more rows that are stuck in the wrong
 # place, and keep less of the start.

@@ -8,7 +8,7 @@ import numpy as np
 
 import shoal
 from benchmarks.harness import Race, Section, Workload, duration, measure
-from benchmarks.suites.kmeans import Case, start_rows
+from benchmarks.suites.methods.kmeans import Case, start_rows
 
 STEPS = 20
 

@@ -17,7 +17,7 @@ from shoal.report.record import how_it_was_made
 from shoal.tables.kinds.times import positions
 from shoal.tables.large import source
 
-RECEIPTS = Path(__file__).parents[2] / "examples" / "receipts.csv"
+RECEIPTS = Path(__file__).parents[3] / "examples" / "receipts.csv"
 YEARS = np.arange(1990, 2002)
 QUICK = {"k": 3, "method": "kmeans"}
 

@@ -1,4 +1,4 @@
-"""Each part of the solver aprofitst a plain definition."""
+"""Each part of the solver against a plain definition."""
 
 import itertools
 

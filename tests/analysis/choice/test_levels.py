@@ -20,7 +20,7 @@ from shoal.analysis.choice.separation import least_cut, measure_separation
 from shoal.core.components import connected_components
 from shoal.core.metrics import metric_for
 
-SHAPES = run_path(str(Path(__file__).parents[2] / "benchmarks" / "shapes.py"))
+SHAPES = run_path(str(Path(__file__).parents[3] / "benchmarks" / "shapes.py"))
 
 
 def made(shape, *arguments):

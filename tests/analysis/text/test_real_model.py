@@ -16,7 +16,7 @@ pytestmark = pytest.mark.skipif(
     reason="it fetches a model; set SHOAL_TEST_SENTENCE_MODEL=1",
 )
 
-KEPT = Path(__file__).parents[1] / "storage" / "format-1"
+KEPT = Path(__file__).parents[2] / "storage" / "format-1"
 # No word but the smallest joins the texts of a subject.
 TEXTS = [
     "My puppy keeps barking", "The kitten purrs all night", "Our dog chewed a bone",

@@ -9,9 +9,9 @@ import numpy as np
 import shoal
 from benchmarks import awkward
 from benchmarks.harness import Race, Section, Workload
-from benchmarks.suites.judging import usual_loop
-from benchmarks.suites.kmeans import start_rows
-from benchmarks.suites.mixture import fuzzy_race, same_start
+from benchmarks.suites.analysis.judging import usual_loop
+from benchmarks.suites.methods.kmeans import start_rows
+from benchmarks.suites.methods.mixture import fuzzy_race, same_start
 
 STEPS = 3
 _KINDS = ("full", "tied", "diag", "spherical")

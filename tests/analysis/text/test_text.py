@@ -98,7 +98,7 @@ def test_two_text_columns_are_saved(tmp_path):
 
 
 def test_near_copies_are_merged_by_subject_and_not_by_size():
-    tickets = pl.read_csv(Path(__file__).parents[2] / "examples" / "tickets.csv")
+    tickets = pl.read_csv(Path(__file__).parents[3] / "examples" / "tickets.csv")
     found = shoal.cluster(tickets, 6)
     for word in ("parcel", "refund", "password", "payment", "broken", "newsletter"):
         assert len(set(found.labels[tickets["message"].str.contains(word)])) == 1

@@ -16,7 +16,7 @@ from shoal.analysis.trust.structure import find_structure
 from shoal.analysis.trust.verdict import judge_groups
 from shoal.methods.evaluation.labels import crosstab
 
-SHAPES = run_path(str(Path(__file__).parents[2] / "benchmarks" / "shapes.py"))
+SHAPES = run_path(str(Path(__file__).parents[3] / "benchmarks" / "shapes.py"))
 
 
 def judged(X):

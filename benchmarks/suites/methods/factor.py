@@ -276,7 +276,7 @@ def _print_peak(millions: int) -> None:
 def _memory() -> Iterator[list[str]]:
     yield ["triples", "passes", "GiB of input", "peak GiB of the process, input included"]
     for millions in (10, 100):
-        code = f"from benchmarks.suites.factor import _print_peak; _print_peak({millions})"
+        code = f"from benchmarks.suites.methods.factor import _print_peak; _print_peak({millions})"
         passes, peak = subprocess.check_output([sys.executable, "-c", code], text=True).split()
         yield [f"{millions}M", passes, f"{24e6 * millions / 2**30:.2f}", f"{float(peak):.2f}"]
 

@@ -14,7 +14,7 @@ from sklearn.metrics import adjusted_rand_score, silhouette_score
 import shoal
 from shoal import InputError
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 SHAPES = run_path(str(ROOT / "benchmarks" / "shapes.py"))
 THIRDS = np.repeat([0, 1, 2], 100)
 

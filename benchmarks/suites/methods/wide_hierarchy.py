@@ -12,7 +12,7 @@ from sklearn import cluster, neighbors
 import shoal
 from benchmarks import awkward
 from benchmarks.harness import Call, Race, Section, Workload
-from benchmarks.suites.hierarchy import same_heights
+from benchmarks.suites.methods.hierarchy import same_heights
 
 _SHAPES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "grid": lambda X: np.stack(np.divmod(np.arange(len(X)), int(len(X) ** 0.5)), axis=1),

@@ -9,7 +9,7 @@ import numpy as np
 import shoal
 from benchmarks import data
 from benchmarks.harness import Race, Section, Workload, duration, measure
-from benchmarks.suites.kmeans import Case
+from benchmarks.suites.methods.kmeans import Case
 
 # Here k is the number of neighbours. The second number is that of the queries.
 NARROW = [

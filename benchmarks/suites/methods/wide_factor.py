@@ -13,7 +13,7 @@ from threadpoolctl import ThreadpoolController
 import shoal
 from benchmarks import awkward
 from benchmarks.harness import Race, Section, Workload
-from benchmarks.suites.factor import KL, Ratings, libmf_fit, libmf_scores, nmf_race
+from benchmarks.suites.methods.factor import KL, Ratings, libmf_fit, libmf_scores, nmf_race
 from shoal.core.pool import get_threads
 
 SQUARED = "frobenius"

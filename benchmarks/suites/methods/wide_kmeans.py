@@ -9,7 +9,7 @@ from scipy.sparse import issparse
 import shoal
 from benchmarks import awkward
 from benchmarks.harness import Race, Section, Workload
-from benchmarks.suites.kmeans import estimators
+from benchmarks.suites.methods.kmeans import estimators
 
 
 class Job(NamedTuple):
