@@ -1,6 +1,5 @@
 import json
 import re
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -67,57 +66,37 @@ def report(request):
     return request.getfixturevalue(request.param)
 
 
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    chromium = shutil.which("chromium") or pytest.skip("Chromium is not installed")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium)
-
-
-def visit(browser, path):
-    """The page, and a list that gathers its console messages, errors and requests."""
-    page, problems = browser.new_page(), []
-    page.on("console", lambda message: problems.append(message.text))
-    page.on("pageerror", lambda error: problems.append(error))
-    page.on("request", lambda r: r.url == path.as_uri() or problems.append(r.url))
-    page.goto(path.as_uri())
-    return page, problems
-
-
 def test_markup_is_escaped_in_the_page_and_the_figures(report):
     assert not re.search("<img src=x|<script>window.ran|<b>kind", report.read_text("utf-8"))
     assert not re.search(r"<img|<a |<script|<b>kind|%\{x\}\{", json.dumps(figures(report)))
     assert all(go.Figure(figure).data for figure in figures(report))
 
 
-def test_the_page_in_a_browser(browser, report):
-    page, problems = visit(browser, report)
-    page.wait_for_selector("body[data-drawn]")
-    page.locator(".scatterlayer .point").first.hover(force=True)
-    assert "<img src=x" in page.locator(".hovertext").text_content()
-    assert page.locator(".figure:has(.main-svg)").count() == len(figures(report))
-    assert page.locator("img, svg text a").count() == 0
-    assert (page.evaluate("window.ran"), problems) == (None, [])
+def test_the_page_in_a_browser(page, report):
+    page.open(report)
+    page.hover(".scatterlayer .point")
+    assert "<img src=x" in page.wait_for(".hovertext").get_property("textContent")
+    assert len(page.find_all(".figure:has(.main-svg)")) == len(figures(report))
+    assert not page.find_all("img, svg text a")
+    assert (page.evaluate("window.ran"), page.problems()) == (None, [])
 
 
-def test_the_page_fits_a_phone(browser, report):
-    page = browser.new_page(viewport={"width": 360, "height": 700})
-    page.goto(report.as_uri())
-    page.wait_for_selector("body[data-drawn]")
+def test_the_page_fits_a_phone(page, report):
+    page.open(report, 360, 700)
     assert page.evaluate("document.documentElement.scrollWidth") == 360
-    assert page.locator("img, svg text a").count() == 0
+    assert not page.find_all("img, svg text a")
 
 
-def test_the_page_in_a_notebook(browser, tmp_path):
+def test_the_page_in_a_notebook(page, tmp_path):
     cell = shoal.cluster(EXAMPLE, 4, "kmeans")._repr_html_()
     (tmp_path / "notebook.html").write_text(f"<meta charset=utf-8><body>{cell}", "utf-8")
-    page, problems = visit(browser, tmp_path / "notebook.html")
-    frame = page.frame_locator("iframe")
-    frame.locator("body[data-drawn]").wait_for()
-    frame.locator("nav a").last.click()
-    assert "4 groups" in frame.locator("h1").text_content()
-    assert (page.evaluate("window.Plotly"), problems) == (None, [])
+    page.open(tmp_path / "notebook.html", wait=False)
+    assert (page.evaluate("window.Plotly"), page.problems()) == (None, [])
+    page.driver.switch_to.frame(page.find("iframe"))
+    page.wait_for("body[data-drawn]")
+    page.find_all("nav a")[-1].click()
+    assert "4 groups" in page.texts("h1")[0]
+    assert page.evaluate("window.problems") == []
 
 
 def test_example_rows_match_their_definition(blobs):
