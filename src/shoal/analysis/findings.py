@@ -2,8 +2,8 @@
 
 import operator
 import warnings
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,6 +13,7 @@ from shoal.analysis.blank_rows import blank_note, fit_with_blanks
 from shoal.analysis.categories import CLASSES, select_columns
 from shoal.analysis.choice.limits import SmallGroupError
 from shoal.analysis.choice.result import Choice, Level
+from shoal.analysis.group_names import NewNames, generated_names, shown_names, updated_names
 from shoal.analysis.grouping import check_sizes, form_groups, make_choice
 from shoal.analysis.job import CHOOSING_ROWS, ClusteringJob
 from shoal.analysis.kinds.choose import in_words_of_kind, kind_of
@@ -99,6 +100,23 @@ class Findings:
     """With described columns or weights."""
     weights: np.ndarray | None = None
     """Of the table's rows."""
+    given_names: Mapping[int, str] = field(default_factory=dict)
+    """The user's names, by group. Only `named` sets them."""
+
+    def named(self, names: NewNames) -> "Findings":
+        """With the user's `names` added to any that were given before."""
+        given = updated_names(self._generated_names, self.given_names, names)
+        groups = [replace(g, given_name=given.get(g.number)) for g in self.profiles.groups]
+        return replace(self, given_names=given, profiles=replace(self.profiles, groups=groups))
+
+    @property
+    def group_names(self) -> tuple[str, ...]:
+        """Each group's name: the user's, or else the generated one."""
+        return shown_names(self._generated_names, self.given_names)
+
+    @property
+    def _generated_names(self) -> tuple[str, ...]:
+        return generated_names({g.number: g.generated_name for g in self.profiles.groups}, self.k)
 
     def at(self, level: Level) -> "Findings":
         """The findings at one of the choice's levels."""

@@ -84,19 +84,33 @@ class Fact:
 @dataclass(frozen=True)
 class Group:
     number: int
-    name: str
+    traits: tuple[str, ...]
+    """The parts of its generated name."""
     rows: np.ndarray
     size: int
     """More than there are `rows`, if those are a sample."""
     facts: list[Fact]
-    short_name: str
-    """The first traits of its name, whole, for a chart's legend."""
     share: float = 0.0
     """Of all rows, or of their weight."""
     weight: float | None = None
     """The total weight of its rows, if they have weights."""
     row_weights: np.ndarray | None = None
     """Those of `rows`, on a scale on which all rows have the mean 1."""
+    given_name: str | None = None
+    """The user's."""
+
+    @property
+    def generated_name(self) -> str:
+        return ", ".join(self.traits)
+
+    @property
+    def name(self) -> str:
+        return self.given_name or self.generated_name
+
+    @property
+    def short_name(self) -> str:
+        """The user's name or else the first traits, whole, for a chart's legend."""
+        return self.given_name or _short_name(self.traits)
 
     @property
     def size_text(self) -> str:
@@ -238,9 +252,7 @@ def _describe(
         ]
         traits, known = names[number], [fact for fact in facts if fact]
         own = None if weights is None else weights[rows]
-        return Group(
-            number, ", ".join(traits), rows, len(rows), known, _short_name(traits), row_weights=own
-        )
+        return Group(number, tuple(traits), rows, len(rows), known, row_weights=own)
 
     return parallel_map(describe, range(len(members)))
 
@@ -254,19 +266,18 @@ def _with_words(groups: list[Group], column: Column, keeps_name: bool) -> list[G
     for group, terms in zip(groups, found, strict=True):
         traits = [term.text for term in terms]
         if keeps_name and (group.name != _AVERAGE or not traits):
-            traits.append(group.name)
+            traits += group.traits
         traits = traits or ["no words of its own"]
         facts = [
             Fact(f"“{term.text}”", "share", percent(term.share), percent(term.overall), 1.0)
             for term in terms
         ]
-        name = ", ".join(traits)
         facts += group.facts
-        named.append(replace(group, name=name, facts=facts, short_name=_short_name(traits)))
+        named.append(replace(group, traits=tuple(traits), facts=facts))
     return named
 
 
-def _short_name(traits: list[str]) -> str:
+def _short_name(traits: tuple[str, ...]) -> str:
     kept = len(traits)
     while kept > 1 and len(", ".join(traits[:kept])) > _SHORT_NAME:
         kept -= 1

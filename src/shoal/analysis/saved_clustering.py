@@ -10,6 +10,14 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from shoal.analysis.blank_rows import blank_note
+from shoal.analysis.group_names import (
+    NewNames,
+    generated_in,
+    given_in,
+    shown_names,
+    updated_names,
+    with_given_names,
+)
 from shoal.core.errors import InputError
 from shoal.methods.kmeans.model import KMeansModel
 from shoal.methods.table import (
@@ -72,6 +80,21 @@ class SavedClustering:
         from shoal.analysis.kinds.reshape import ReshapedClustering
 
         return ReshapedClustering(**vars(saved), reshaping=origin.reshaping)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """Each group's name: the user's, or else the generated one. No two are equal."""
+        return shown_names(generated_in(self.summary), self.given_names)
+
+    @property
+    def given_names(self) -> dict[int, str]:
+        """The user's names, by group."""
+        return given_in(self.summary)
+
+    def named(self, names: NewNames) -> "SavedClustering":
+        """With the user's `names` added to any that were given before."""
+        given = updated_names(generated_in(self.summary), self.given_names, names)
+        return replace(self, summary=with_given_names(self.summary, given))
 
     @cached_property
     def _limits(self) -> np.ndarray:

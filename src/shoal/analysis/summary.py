@@ -6,6 +6,7 @@ from typing import Any
 
 from shoal.analysis.choice import account
 from shoal.analysis.findings import Findings
+from shoal.analysis.group_names import with_given_names
 from shoal.analysis.kinds.choose import taken_for
 from shoal.analysis.privacy import shown_texts
 from shoal.analysis.trust.stability import stability_word
@@ -77,7 +78,7 @@ def summarise(findings: Findings) -> dict[str, Any]:
     figures = _kind_figures(findings)
     shown = dict(zip(names, shown_texts(names), strict=True))
     models = [column.encoder.name for column in findings.used if column.encoder]
-    return {
+    summary = {
         "rows": findings.rows,
         "kind": findings.kind,
         "k": findings.k,
@@ -108,7 +109,7 @@ def summarise(findings: Findings) -> dict[str, Any]:
         "groups": [
             {
                 "cluster": group.number,
-                "name": group.name,
+                "name": group.generated_name,
                 "size": group.size,
                 "share": group.share,
                 "separation": separations.get(group.number),
@@ -120,6 +121,7 @@ def summarise(findings: Findings) -> dict[str, Any]:
         **_totals(findings),
         "notes": findings.remarks(),
     }
+    return with_given_names(summary, findings.given_names)
 
 
 def describe(findings: Findings, most: int = 20) -> str:

@@ -1,7 +1,7 @@
 """`cluster()` and its result."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from shoal.analysis.findings import Findings
+from shoal.analysis.group_names import names_summary
 from shoal.analysis.request import Request
 from shoal.analysis.saved_clustering import Labelled, SavedClustering
 from shoal.analysis.streamed import find_groups_in
@@ -47,7 +48,7 @@ class Clustering:
         result = self._result
         if isinstance(result, SavedClustering):
             return result
-        return SavedClustering.of(result, {"k": result.k, "method": result.method})
+        return SavedClustering.of(result, names_summary(result) | {"method": result.method})
 
     @property
     def _findings(self) -> Findings:
@@ -78,6 +79,19 @@ class Clustering:
     def method(self) -> str:
         """The name of the method that formed the groups."""
         return str(self._predictor.summary["method"])
+
+    @property
+    def names(self) -> list[str]:
+        """Each group's name, by its number: the one given to `named`, or else the generated one."""
+        return list(self._predictor.names)
+
+    def named(self, names: Mapping[int, str | None]) -> "Clustering":
+        """The same groups under your own names, such as `{1: "Savers"}`. Nothing is fitted again.
+
+        This result stays as it is. Groups that are left out keep their names, and None brings
+        back the generated one. No two groups may have the same name.
+        """
+        return Clustering(self._result.named(names))
 
     @cached_property
     def levels(self) -> list["Clustering"]:

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from shoal.analysis.group_names import generated_in, given_in, updated_names
+from shoal.core.errors import InputError
 from shoal.storage.fields import (
     Kind,
     Loader,
@@ -26,6 +28,20 @@ def _check_clustering(saved: Any, loader: Loader) -> None:
     loader.require(np.array_equal(np.sort(ranks), np.arange(len(ranks))), "repeats a rank")
     loader.require(len(ranks) >= saved.summary["k"], "has more groups than ranks")
     loader.require(len(ranks) >= loader.sizes.get("k", 0), "has more clusters than ranks")
+    _check_names(saved.summary, loader)
+
+
+def _check_names(summary: dict[str, Any], loader: Loader) -> None:
+    for entry in Several(_GROUP).read(summary.get("groups", []), loader):
+        name = entry.get("generated_name", entry["name"])
+        loader.require(isinstance(name, str), "has a name that is not text")
+    given = Plain({}).read(summary.get("given_names", {}), loader)
+    loader.require(all(re.fullmatch("[0-9]{1,9}", group) for group in given), "names no group")
+    try:
+        checked = updated_names(generated_in(summary), {}, given_in(summary)) if given else {}
+    except InputError:
+        checked = None
+    loader.require(checked == given_in(summary), "has names that can't be given")
 
 
 def _check_preparation(preparation: Any, loader: Loader) -> None:
@@ -75,6 +91,7 @@ def _encoding_from_summary(values: dict[str, Any]) -> dict[str, Any]:
 
 
 _ENCODING = "reading.encoding"
+_GROUP = Plain({"cluster": Whole(), "name": Text()})
 _MARK = Maybe(Text((".", ",")))
 _STEP: dict[str, Any] = {
     "name": Text(),

@@ -29,13 +29,10 @@ def with_names(findings: "Findings") -> "Findings":
     """With the groups named in the words of the table's kind."""
     groups = findings.profiles.groups
     if findings.kind == "transactions":
-        groups = [
-            replace(group, name=_plain(group.name), short_name=_plain(group.short_name))
-            for group in groups
-        ]
+        groups = [replace(group, traits=tuple(map(_plain, group.traits))) for group in groups]
     else:
         names = _place_names(findings) if findings.kind == "places" else _curve_names(findings)
-        groups = [replace(g, name=n, short_name=n) for g, n in zip(groups, names, strict=True)]
+        groups = [replace(g, traits=(n,)) for g, n in zip(groups, names, strict=True)]
     if findings.kind == "places":
         groups = [replace(group, facts=_place_facts(findings, group)) for group in groups]
     return replace(findings, profiles=replace(findings.profiles, groups=groups))
