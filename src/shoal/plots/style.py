@@ -8,9 +8,18 @@ import numpy as np
 Figure = dict[str, Any]
 
 # Okabe and Ito's colours, then four of Paul Tol's: both sets suit colour-blind readers.
+# Each of the other fifty is the farthest in OKLab from all before it (after Glasbey and others,
+# 2007), among colours that show on white.
 COLOURS = (
     "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9",
     "#D55E00", "#332288", "#999933", "#882255", "#44AA99",
+    "#193700", "#23F56E", "#9150F5", "#735A37", "#E60A5F", "#BE23AF", "#FF73FF", "#551400",
+    "#B9DC87", "#00EBE1", "#3246E1", "#AF96FF", "#00465F", "#7D5AA0", "#006E00", "#00B400",
+    "#730091", "#FFAA9B", "#AF0A00", "#FAAFF5", "#5582FF", "#4B0F4B", "#AA826E", "#236E5F",
+    "#FF55AF", "#FF6E73", "#7387A5", "#46CD82", "#5A415A", "#AF505F", "#641EC8", "#96CD00",
+    "#0005AF", "#BE64DC", "#C3C8FF", "#EBCD00", "#A06E00", "#CDB482", "#559100", "#823200",
+    "#F52D19", "#B90A73", "#6E825A", "#41508C", "#9BD7C3", "#78DCFF", "#415514", "#5F5FCD",
+    "#AF5096", "#9628C3",
 )  # fmt: skip
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "cross", "triangle-down", "x")
 GREY, INK, GRID = "#A9B0B8", "#1F2933", "#E8EBEF"

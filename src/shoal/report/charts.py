@@ -7,7 +7,7 @@ from shoal.analysis.profiles import MOST_GROUPS, Feature, Group
 from shoal.core.pool import parallel_map
 from shoal.plots import groups as plots
 from shoal.plots.style import Figure
-from shoal.report.page import Section
+from shoal.report.page import Section, group_title
 from shoal.tables.columns.classify import Column
 from shoal.tables.labels import short_labels
 from shoal.tables.wording import percent
@@ -16,10 +16,6 @@ _HEAT_MAP_FEATURES = 30
 SMALL_PLOTS = 6
 _LEVELS = 7
 _BOXED_ROWS = 20_000
-
-
-def group_title(group: Group) -> str:
-    return f"{group.number} · {group.short_name}"
 
 
 def sizes(findings: Findings) -> Section | None:

@@ -7,7 +7,8 @@ from shoal.analysis.summary import verdict
 from shoal.methods.table import METHODS
 from shoal.report import charts, examples, judging, levels, others, record, texts
 from shoal.report.map import place_map, row_map
-from shoal.report.page import Section, render
+from shoal.report.page import Section, Toolbar, render
+from shoal.report.rename import name_list
 from shoal.report.tree import tree
 from shoal.tables.wording import count, listing, percent
 
@@ -63,13 +64,30 @@ SECTIONS: tuple[Callable[[Findings], Section | None], ...] = (
 )
 """In reading order. A function returns None where its section doesn't apply."""
 
+EACH_LEVEL = {
+    _cards,
+    _described,
+    texts.typical,
+    charts.sizes,
+    _of_its_kind,
+    charts.heat_map,
+    charts.distributions,
+    examples.example_rows,
+    others.other_columns,
+    judging.gold_labels,
+}
+"""These are also made for every other level, so they must be quick, and not ask for `trust`."""
+ANY_LEVEL = {_map, levels.why_this_k, levels.finer_view}
+"""These hold whichever level is shown. The page says of all the rest that they are the chosen's."""
+
 
 def cluster_report(findings: Findings) -> str:
     sections = [section for make in SECTIONS if (section := make(findings))]
     path = findings.table.path
     source = path.name if path else ""
     judged = findings.trust.verdict.structure, verdict(findings)
-    return render(source, findings.headline, _lead(findings), sections, judged)
+    toolbar = Toolbar("toolbar.html", {"names": name_list(findings.profiles.groups)}, (), ())
+    return render(source, findings.headline, _lead(findings), sections, judged, toolbar)
 
 
 def _lead(findings: Findings) -> str:

@@ -7,8 +7,8 @@ import numpy as np
 from shoal.analysis.findings import Findings
 from shoal.analysis.kinds import describe
 from shoal.plots import kinds as kind_plots
-from shoal.report.charts import group_title, row_names
-from shoal.report.page import Section
+from shoal.report.charts import row_names
+from shoal.report.page import Section, group_title
 from shoal.tables.kinds.curves import Curves
 from shoal.tables.wording import shorten
 
@@ -53,7 +53,7 @@ def curves(findings: Findings) -> Section:
                 labels,
                 dict(zip(row_names(findings, rows), lines[:, rows].T, strict=True)),
                 describe.median_curve(lines, group.drawn),
-                shorten(group_title(group), 60),
+                group_title(group),
                 shorten(value),
                 (float(shown.min()), float(shown.max())),
             )

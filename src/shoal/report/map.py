@@ -8,8 +8,8 @@ from shoal.analysis.projection import Projection, project, umap_if_hidden
 from shoal.core.metrics import metric_for
 from shoal.plots import kinds as kind_plots
 from shoal.plots import map as plots
-from shoal.report.charts import group_title, row_names
-from shoal.report.page import Section
+from shoal.report.charts import row_names
+from shoal.report.page import Section, group_title
 from shoal.tables.labels import short_labels
 from shoal.tables.wording import percent
 

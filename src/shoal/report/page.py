@@ -1,17 +1,24 @@
-"""The page: a heading and a list of sections, with Plotly's script inside it."""
+"""The page: a heading and a list of sections, with every script and style inside it."""
 
 import html
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import jinja2
+from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 
 from shoal.plots.style import FONT, Figure, colour
 from shoal.tables.wording import count, percent, shorten
+
+if TYPE_CHECKING:
+    from shoal.analysis.profiles import Group
+
+_FOLDER = Path(__file__).with_name("templates")
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,22 @@ class Section:
     template: str = ""
     """A file in templates/ for what isn't a figure. It sees `data`."""
     data: dict[str, Any] = field(default_factory=dict)
+    scripts: tuple[str, ...] = ()
+    """Files in templates/, which run after Plotly and figures.js."""
+    styles: tuple[str, ...] = ()
+    level: Literal["shown", "any"] = "any"
+    """Whether it is true only of the level for which it was made. `clusters.py` sets it."""
+
+
+@dataclass(frozen=True)
+class Toolbar:
+    """What stands between the heading and the sections."""
+
+    template: str
+    data: dict[str, Any]
+    scripts: tuple[str, ...]
+    """These run before any figure is drawn."""
+    styles: tuple[str, ...]
 
 
 def render(
@@ -32,20 +55,56 @@ def render(
     lead: str,
     sections: list[Section],
     verdict: tuple[str, str] | None = None,
+    toolbar: Toolbar | None = None,
 ) -> str:
     """The whole page. A `verdict` is a structure's name and its meaning in words."""
-    page = _templates().get_template("page.html")
-    said = {"source": source, "headline": headline, "lead": lead, "verdict": verdict}
-    return page.render(said, sections=sections, font=FONT, plotly=_plotly())
+    styles = ["page.css", *(toolbar.styles if toolbar else ())]
+    styles += [name for section in sections for name in section.styles]
+    scripts = ["figures.js", *(name for section in sections for name in section.scripts)]
+    return render_part(
+        "page.html",
+        source=source,
+        headline=headline,
+        lead=lead,
+        verdict=verdict,
+        sections=sections,
+        toolbar=toolbar,
+        font=FONT,
+        styles=_files(styles),
+        scripts=[*_files(toolbar.scripts if toolbar else ()), _plotly(), *_files(scripts)],
+    )
+
+
+def render_part(template: str, **values: Any) -> str:
+    return _templates().get_template(template).render(values)
+
+
+def as_json(value: Any) -> Markup:
+    """JSON that can stand inside a `<script>`, whatever text it holds."""
+    return htmlsafe_json_dumps(value, separators=(",", ":"), ensure_ascii=False)
+
+
+def group_title(group: "Group") -> str:
+    """What a figure calls a group. `rename.py` looks for it, so it must stand there whole."""
+    return title_of(group.number, group.short_name)
+
+
+def title_of(number: int, name: str) -> str:
+    return f"{number} · {name}"
+
+
+def name_element(number: int, name: str) -> Markup:
+    """A group's name in the page's text, where `rename.py` can find it."""
+    return Markup('<span data-name="{}">{}</span>').format(number, _breakable(name))
 
 
 @cache
 def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        loader=jinja2.FileSystemLoader(_FOLDER),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        optimized=False,  # A template is rendered once, so folding its constants doesn't pay.
+        optimized=False,  # A template is rendered few times, so folding its constants doesn't pay.
         trim_blocks=True,
         lstrip_blocks=True,
     )
@@ -53,10 +112,12 @@ def _templates() -> jinja2.Environment:
         "breakable": _breakable,
         "colour": colour,
         "counted": count,
+        "name": lambda group: name_element(group.number, group.name),
         "percent": percent,
         "short": shorten,
+        "short_name": lambda group: name_element(group.number, group.short_name),
+        "tojson": as_json,
     }
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
     return environment
 
 
@@ -71,6 +132,10 @@ def framed(page: str) -> str:
         f'<iframe srcdoc="{html.escape(page)}" sandbox="allow-scripts allow-downloads" '
         'title="shoal report" style="width: 100%; height: 800px; border: 0"></iframe>'
     )
+
+
+def _files(names: Iterable[str]) -> list[str]:
+    return [(_FOLDER / name).read_text("utf-8") for name in dict.fromkeys(names)]
 
 
 def _plotly() -> str:

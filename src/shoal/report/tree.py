@@ -5,8 +5,8 @@ import numpy as np
 from shoal.analysis.findings import Findings
 from shoal.plots.dendrogram import dendrogram
 from shoal.plots.style import room_for
-from shoal.report.charts import group_title, row_names
-from shoal.report.page import Section
+from shoal.report.charts import row_names
+from shoal.report.page import Section, group_title
 
 _BRANCHES = 60
 
