@@ -18,7 +18,7 @@ def text_of(result, folder):
     return result.report(folder / "report.html").read_text("utf-8")
 
 
-@pytest.fixture(scope="module", params=[(4, "ward"), (14, "kmeans"), (None, None)], ids=str)
+@pytest.fixture(scope="module", params=[(4, "ward"), (14, "kmeans"), (None, "auto")], ids=str)
 def result(request):
     return shoal.cluster(EXAMPLE, *request.param)
 
