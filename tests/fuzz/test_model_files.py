@@ -27,6 +27,7 @@ MODELS = [
     "text-words",
     "kmeans", "kmeans-category", "kmeans-cosine", "kmeans-mahalanobis", "soft", "fuzzy", "gaussian",
     "hdbscan", "ward", "single-minkowski", "single-correlation", "ratings", "counts",
+    "ratings-ranked", "counts-ranked",
     "prototypes", "prototypes-manhattan", "medoids", "medoids-gower", "classes",
 ]  # fmt: skip
 VALUES = [

@@ -47,6 +47,7 @@ OWN_FILES = {
 }
 WORDED = pl.DataFrame({"age": range(20, 50), "walks": ["Never", "Sometimes", "Always"] * 10})
 FACTORS = {"ratings": {"names": {n: f"Film {n}" for n in range(1, 12)}}, "counts": {}}
+FACTORS |= {f"{kind}-ranked": options for kind, options in FACTORS.items()}
 
 
 def form_of(field):
@@ -123,7 +124,7 @@ def main():
     for name, options in (CLUSTERINGS | FACTORS).items():
         if not (path := KEPT / f"{name}.shoal").exists():
             if name in FACTORS:
-                model = shoal.factor(KEPT / "entries.csv", 2, kind=name, **options)
+                model = shoal.factor(KEPT / "entries.csv", 2, kind=name.split("-")[0], **options)
             else:
                 k = 3 if METHODS[options["method"]].needs_k else None
                 model = shoal.cluster(rows_for(name), k, **options)

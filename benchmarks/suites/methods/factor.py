@@ -263,7 +263,7 @@ def _hit_rates(triples: Ratings) -> tuple[int, float, float]:
     table.eliminate_zeros()
     model = factorise(*table.tocoo().coords, table.data, table.shape, "counts")[0]
     popularity = np.where(table[users].toarray() > 0, -1, model.item_counts)
-    lists = model.recommend(users, 10), np.argsort(-popularity, kind="stable")[:, :10]
+    lists = model.recommend(users, 10).items, np.argsort(-popularity, kind="stable")[:, :10]
     return model.k, *((items == wanted).any(axis=1).mean() for items in lists)
 
 

@@ -84,7 +84,7 @@ class SavedFactors:
 
     def recommend(self, users: np.ndarray, n: int) -> list[list[int]]:
         """For each user's place, the places of the best items that the user doesn't have."""
-        return _without_gaps(self.model.recommend(users, self._count(n)))
+        return _without_gaps(self.model.recommend(users, self._count(n)).items)
 
     def similar(self, items: Sequence[Any], n: int) -> list[list[int]]:
         """For each item's id or title, the places of the items most like it."""
@@ -94,7 +94,7 @@ class SavedFactors:
             places[at] = by_title.get(fold(str(items[at])), -1)
             if places[at] < 0:
                 raise InputError(f"No one item has the id or title {quote(str(items[at]))}.")
-        return _without_gaps(self.model.similar(places, self._count(n)))
+        return _without_gaps(self.model.similar(places, self._count(n)).items)
 
     def _count(self, n: int) -> int:
         from shoal.core.checks import check_count

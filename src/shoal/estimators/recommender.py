@@ -1,8 +1,9 @@
 """The `Recommender` estimator."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
+from threading import Lock
 from typing import Any, Self
 
 import numpy as np
@@ -12,17 +13,20 @@ from sklearn.utils.validation import check_is_fitted
 from shoal.core.checks import check_amount, check_choice, check_count
 from shoal.core.errors import InputError
 from shoal.core.frames import unmasked
-from shoal.core.rows import Array
+from shoal.core.rows import Array, row_range
 from shoal.estimators.base import all_or_nothing, is_dask, seed_from
 from shoal.methods.factor.ids import Ids
 from shoal.methods.factor.model import FactorModel, check_factors
+from shoal.methods.factor.rank.fit import fit_weights
+from shoal.methods.factor.rank.model import RankedModel
 from shoal.methods.factor.recommend.counts import fit_counts
-from shoal.methods.factor.recommend.fold_in import FoldIn, NewUser
+from shoal.methods.factor.recommend.heap import Ranked
 from shoal.methods.factor.recommend.ratings import RatingsSettings, fit_ratings
 from shoal.methods.factor.recommend.triples import KINDS, Entries, gather_entries
 from shoal.methods.factor.recommend.user_items import (
+    among_users,
+    fetch_sample,
     lacks_entries,
-    recommend_remotely,
     with_entries,
 )
 
@@ -111,11 +115,18 @@ def _is_single(ids: Any) -> bool:
     return isinstance(ids, (str, bytes)) or not hasattr(ids, "__iter__")
 
 
+def _several(ids: Any) -> Any:
+    return [ids] if _is_single(ids) else ids
+
+
 class Recommender(RegressorMixin, BaseEstimator):
-    """Non-negative factors of users and items, from ratings or from baskets.
+    """Recommendations, and non-negative factors of users and items, from ratings or from baskets.
 
     A rating is modelled as `intercept_ + user bias + item bias + user factors · item factors`, by
     squared error over the given pairs only. How far to shrink is worked out from the data.
+
+    Lists of items come from a ridge regression of each item on the others (EASE), which needs no
+    parameter. The first call that asks for a list fits it.
 
     Parameters
     ----------
@@ -157,6 +168,9 @@ class Recommender(RegressorMixin, BaseEstimator):
 
     #: The entries, if they are many and were left with Dask.
     _afar: Entries | None = None
+    #: While the item weights are not yet fitted, the number of users in the fit. A pickle from
+    #: before there were weights has 0, and so keeps the lists of its factors.
+    _users_to_rank = 0
     _model: FactorModel
 
     def __init__(
@@ -209,7 +223,7 @@ class Recommender(RegressorMixin, BaseEstimator):
         self.n_skipped_ = model.skipped
         self._set_model(model, users)
         self._afar = entries._replace(by_item=None) if lacks_entries(model) else None
-        self.__dict__.pop("_fold_in_solver", None)
+        self._users_to_rank = len(users.known)
         return self
 
     def _fetch_entries(self) -> None:
@@ -220,16 +234,12 @@ class Recommender(RegressorMixin, BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         self._fetch_entries()
         state = super().__getstate__()
-        return {name: value for name, value in state.items() if name != "_fold_in_solver"}
+        return {name: value for name, value in state.items() if name != "_lock"}
 
     def _check_fitted(self) -> None:
         # scikit-learn's check takes as long as a recommendation.
         if "_model" not in self.__dict__:
             check_is_fitted(self)
-
-    @cached_property
-    def _fold_in_solver(self) -> FoldIn:
-        return FoldIn(self._model)
 
     def _set_model(self, model: FactorModel, users: Ids) -> None:
         self._model = model
@@ -250,58 +260,141 @@ class Recommender(RegressorMixin, BaseEstimator):
 
         # The workers don't need each user's items, which may be many.
         light = replace(self._model, seen_items=np.empty(0, np.int32), seen_values=np.empty(0))
+        if isinstance(light, RankedModel):
+            light = light.without_weights()
         return predict_lazily(pairs, partial(_predicted, light, self._users, self._items))
 
-    def recommend(self, users: Any, n: int = 10) -> list[Any]:
-        """For each user, a list of up to `n` items that they have not rated, best first.
+    def _fit_ranking(self) -> None:
+        """Add the item weights to the model, if this is the first call that needs them."""
+        self._check_fitted()
+        if not self._users_to_rank:
+            return
+        with self.__dict__.setdefault("_lock", Lock()):
+            if self._users_to_rank:  # another thread may have done it meanwhile
+                model = self._model
+                if self._afar is None:
+                    rows: Any = row_range(model.seen_rows, 0, self._users_to_rank)
+                else:
+                    rows = fetch_sample(model, self._afar)
+                self._model = RankedModel.of(model, fit_weights(rows, model.kind))
+                self._users_to_rank = 0
+
+    def _model_for(self, users: Any) -> tuple[FactorModel, Array]:
+        """A model that ranks and holds these users' entries, and their codes in it."""
+        self._fit_ranking()
+        codes = self._users.codes(_several(users))
+        if self._afar is None:
+            return self._model, codes
+        return among_users(self._model, self._afar, codes)
+
+    def _allowed(self, allow: Any, exclude: Any) -> Array | None:
+        codes = (
+            None if ids is None else self._items.codes(_several(ids)) for ids in (allow, exclude)
+        )
+        return self._model.allowed_items(*codes)
+
+    def _lists(self, ranked: Ranked, with_scores: bool) -> list[list[Any]]:
+        lists = self._items.lists(ranked.items)
+        if not with_scores:
+            return lists
+        rows = zip(lists, ranked.scores.tolist(), strict=True)
+        return [list(zip(items, scores, strict=False)) for items, scores in rows]
+
+    def recommend(
+        self,
+        users: Any,
+        n: int = 10,
+        *,
+        allow: Any = None,
+        exclude: Any = None,
+        return_scores: bool = False,
+    ) -> list[Any]:
+        """For each user, a list of up to `n` items that they don't have, best first.
 
         An unknown user gets what is popular and liked. One id, not in a list, gives one list.
+        The lists hold only items in `allow`, if it is given, and none in `exclude`. With
+        `return_scores`, they hold (item, score) pairs. A score has no unit, and is not a rating.
         """
-        self._check_fitted()
-        if self._afar is not None:
-            ask = partial(recommend_remotely, self._model, self._afar)
-            return self._item_lists(ask, self._users, users, n)
-        return self._item_lists(self._model.recommend, self._users, users, n)
+        model, codes = self._model_for(users)
+        lists = self._lists(model.recommend(codes, n, self._allowed(allow, exclude)), return_scores)
+        return lists[0] if _is_single(users) else lists
 
-    def similar(self, items: Any, n: int = 10) -> list[Any]:
-        """For each item, a list of up to `n` others with the most similar factors, best first."""
-        self._check_fitted()
-        return self._item_lists(self._model.similar, self._items, items, n)
-
-    def _item_lists(
-        self, ask: Callable[[Array, int], Array], ids: Ids, asked: Any, n: int
+    def recommend_for(
+        self,
+        items: Any,
+        scores: Any = None,
+        n: int = 10,
+        *,
+        allow: Any = None,
+        exclude: Any = None,
+        return_scores: bool = False,
     ) -> list[Any]:
-        is_one = _is_single(asked)
-        lists = self._items.lists(ask(ids.codes([asked] if is_one else asked), n))
-        return lists[0] if is_one else lists
+        """As `recommend`, for a new user who gave these scores or, with none, likes these items.
 
-    def _new_user(self, items: Any, scores: Any) -> NewUser:
+        Unknown items are passed over. The model is not changed.
+        """
+        codes, values = self._new_entries(items, scores)
+        self._fit_ranking()
+        ranked = self._model.recommend_for(codes, values, n, self._allowed(allow, exclude))
+        return self._lists(ranked, return_scores)[0]
+
+    def similar(
+        self,
+        items: Any,
+        n: int = 10,
+        *,
+        allow: Any = None,
+        exclude: Any = None,
+        return_scores: bool = False,
+    ) -> list[Any]:
+        """For each item, a list of up to `n` others that go with it. See `recommend`."""
+        self._fit_ranking()
+        codes = self._items.codes(_several(items))
+        ranked = self._model.similar(codes, n, self._allowed(allow, exclude))
+        lists = self._lists(ranked, return_scores)
+        return lists[0] if _is_single(items) else lists
+
+    def because(self, user: Hashable, item: Hashable, n: int = 3) -> list[Any]:
+        """Up to `n` of a user's items that did most to recommend `item`, strongest first.
+
+        There are none if only its popularity did.
+        """
+        model, codes = self._model_for([user])
+        return self.items_[model.because(codes[0], self._known_item(item), n)].tolist()
+
+    def because_for(self, items: Any, item: Hashable, scores: Any = None, n: int = 3) -> list[Any]:
+        """As `because`, for the new user of `recommend_for`."""
+        codes, values = self._new_entries(items, scores)
+        self._fit_ranking()
+        causes = self._model.because_for(codes, values, self._known_item(item), n)
+        return self.items_[causes].tolist()
+
+    def _known_item(self, item: Hashable) -> int:
+        code = int(self._items.codes([item])[0])
+        if code < 0:
+            raise InputError(f"The item {item!r} is not in the model.")
+        return code
+
+    def _new_entries(self, items: Any, scores: Any) -> tuple[Array, Array | None]:
         self._check_fitted()
-        codes = self._items.codes([items] if _is_single(items) else items)
-        if scores is not None and _is_single(scores):
-            scores = [scores]
-        values = _checked_scores(scores, len(codes))
-        if self._model.kind == "ratings":
-            if values is None:
-                raise InputError("The model was fitted on ratings, so each item needs a score.")
-            if not self._model.has_biases:
-                _refuse_negative(values)
-        return self._fold_in_solver.new_user(codes, values)
+        codes = self._items.codes(_several(items))
+        values = _checked_scores(None if scores is None else _several(scores), len(codes))
+        if values is not None and self._model.kind == "ratings" and not self._model.has_biases:
+            _refuse_negative(values)
+        return codes, values
 
     def fold_in(self, items: Any, scores: Any = None, user: Hashable = None) -> Array:
         """The factors of a new user who gave these scores. Unknown items are passed over.
 
         With a `user` id, the user also joins the model, for `predict` and `recommend`.
         """
-        new_user = self._new_user(items, scores)
+        codes, values = self._new_entries(items, scores)
+        if values is None and self._model.kind == "ratings":
+            raise InputError("The model was fitted on ratings, so each item needs a score.")
+        new_user = self._model.new_user(codes, values)
         if user is not None:
             if self._users.codes([user])[0] >= 0:
                 raise InputError(f"The user {user!r} is in the model already.")
             self._fetch_entries()
             self._set_model(self._model.with_user(*new_user), self._users.with_one_more(user))
         return new_user.factors
-
-    def recommend_for(self, items: Any, scores: Any = None, n: int = 10) -> list[Any]:
-        """Up to `n` other items for a new user who gave these scores. The model is not changed."""
-        new_user = self._new_user(items, scores)
-        return self._items.lists(self._model.recommend_for(new_user.factors, new_user.items, n))[0]

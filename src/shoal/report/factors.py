@@ -111,7 +111,7 @@ def _test(findings: FactorFindings) -> Section | None:
 
 def _samples(findings: FactorFindings) -> Section | None:
     users = _typical_users(findings)
-    best = findings.model.recommend([*users.values()], 3)
+    best = findings.model.recommend([*users.values()], 3).items
     samples = [
         _sample(findings, user, items[items >= 0]) | {"factor": factor}
         for (factor, user), items in zip(users.items(), best, strict=True)

@@ -1,4 +1,7 @@
-"""The records of saved factors. There are `u` users, `i` items, `f` factors and `e` entries."""
+"""The records of saved factors. There are `u` users, `i` items, `f` factors and `e` entries.
+
+The ranking has `w` weights and `p` knots.
+"""
 
 import re
 from typing import Any
@@ -6,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from shoal.storage.fields import (
+    Field,
     Flag,
     Kind,
     Loader,
@@ -47,11 +51,44 @@ def _check_model(model: Any, loader: Loader) -> None:
     loader.require(model.low <= model.high, "has its limits the wrong way round")
 
 
+def _check_weights(weights: Any, loader: Loader) -> None:
+    starts = weights.starts
+    loader.bind("i", len(starts) - 1)
+    in_order = starts[0] == 0 and starts[-1] == loader.sizes["w"] and np.all(np.diff(starts) >= 0)
+    loader.require(in_order, "has items' weights that overlap or overrun")
+    loader.require(np.all(weights.knots[1:] >= weights.knots[:-1]), "has knots out of order")
+
+
+_MODEL_FIELDS: dict[str, Field] = {
+    "kind": Text(("ratings", "counts")),
+    "user_factors": array(_REAL, "u", "f", least=0),
+    "item_factors": array(_REAL, "i", "f", least=0),
+    "user_biases": array(_REAL, "u"),
+    "item_biases": array(_REAL, "i"),
+    "mean": Number(),
+    "low": Number(infinite=True),
+    "high": Number(infinite=True),
+    "user_centre": array(_REAL, "f"),
+    "item_centre": array(_REAL, "f"),
+    "unknown_bias": Number(),
+    "shares": array(_REAL, "f", least=0),
+    "seen_starts": array(_INDEX, "u + 1", least=0),
+    "seen_items": array(_INDEX, "e", least=0, below="i"),
+    "seen_values": array(_REAL, "e"),
+    "item_counts": array(_INDEX, "i", least=0),
+    "appeal": array(_REAL, "i"),
+    "ridges": array(_REAL, "f", least=0, infinite=True),
+    "bias_ridge": Number(infinite=True),
+    "unit": Number(),
+    "skipped": Whole(),
+    "repeated": Whole(),
+}
+
 KINDS = {
     "factors": Kind(
         "analysis.saved_factors:SavedFactors",
         {
-            "model": record("factor-model"),
+            "model": record("factor-model", "ranked-model"),
             "users": record("ids"),
             "items": record("ids"),
             "titles": Maybe(Several(Text(), "i")),
@@ -64,30 +101,24 @@ KINDS = {
     ),
     "factor-model": Kind(
         "methods.factor.model:FactorModel",
-        {
-            "kind": Text(("ratings", "counts")),
-            "user_factors": array(_REAL, "u", "f", least=0),
-            "item_factors": array(_REAL, "i", "f", least=0),
-            "user_biases": array(_REAL, "u"),
-            "item_biases": array(_REAL, "i"),
-            "mean": Number(),
-            "low": Number(infinite=True),
-            "high": Number(infinite=True),
-            "user_centre": array(_REAL, "f"),
-            "item_centre": array(_REAL, "f"),
-            "unknown_bias": Number(),
-            "shares": array(_REAL, "f", least=0),
-            "seen_starts": array(_INDEX, "u + 1", least=0),
-            "seen_items": array(_INDEX, "e", least=0, below="i"),
-            "seen_values": array(_REAL, "e"),
-            "item_counts": array(_INDEX, "i", least=0),
-            "appeal": array(_REAL, "i"),
-            "ridges": array(_REAL, "f", least=0, infinite=True),
-            "bias_ridge": Number(infinite=True),
-            "unit": Number(),
-            "skipped": Whole(),
-            "repeated": Whole(),
-        },
+        _MODEL_FIELDS,
         _check_model,
+    ),
+    "ranked-model": Kind(
+        "methods.factor.rank.model:RankedModel",
+        _MODEL_FIELDS | {"weights": record("item-weights")},
+        _check_model,
+    ),
+    "item-weights": Kind(
+        "methods.factor.rank.weights:ItemWeights",
+        {
+            "starts": array("int64", "i + 1", least=0),
+            "targets": array("int32", "w", least=0, below="i", may_be_empty=True),
+            "values": array("float32", "w", may_be_empty=True),
+            "priors": array("float32", "i"),
+            "knots": array("float64", "p"),
+            "preferences": array("float64", "p"),
+        },
+        _check_weights,
     ),
 }

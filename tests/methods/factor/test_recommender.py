@@ -130,7 +130,7 @@ def test_best_items_equal_a_full_sort(queries, count, k, n):
     starts = np.append(0, is_excluded.sum(axis=1).cumsum())
     asked, usual = rng.integers(-1, queries, 33), rng.permutation(count)
     catalogue = Catalogue.of(V, biases, np.arange(count), usual)
-    items = best_items(catalogue, Queries.of(U, np.nonzero(is_excluded)[1], starts), asked, n)
+    items = best_items(catalogue, Queries.of(U, np.nonzero(is_excluded)[1], starts), asked, n).items
     table = np.where(is_excluded, -np.inf, U @ V.T + biases)[asked]
     order = np.argsort(-table, axis=1, kind="stable")[:, :n]
     order[np.take_along_axis(table, order, 1) == -np.inf] = -1
@@ -174,9 +174,10 @@ def test_whole_ids_are_found_as_in_a_list(known, asked):
 
 
 def test_recommendations_are_the_best_unseen_items(model):
-    for user, items in enumerate(model.recommend(range(20), 200)):
+    for user, pairs in enumerate(model.recommend(range(20), 200, return_scores=True)):
+        items, scores = zip(*pairs, strict=True)
         assert sorted(items) == np.flatnonzero(~SEEN[user]).tolist()
-        assert (np.diff(model.predict([(user, item) for item in items])) < 1e-4).all()
+        assert (np.diff(scores) <= 0).all()
 
 
 def test_only_three_unseen_items_give_those_three():
@@ -220,7 +221,7 @@ def test_k_is_chosen_on_held_out_entries():
     assert curve.score > 2 * curve.baseline
     assert not np.ptp(model.top_items(12) // 12, axis=1).any()
     assert sorted(model.top_items(1)[:, 0] // 12) == list(range(5))
-    causes = model.because(2, model.recommend([2], 1)[0, 0])
+    causes = model.because(2, model.recommend([2], 1).items[0, 0])
     assert len(causes) == 3
     assert set(causes) <= set(model.seen(2)[0])
 
@@ -293,6 +294,7 @@ def test_memory_does_not_grow_with_users_times_items(model):
 
 def test_a_pickle_holds_nothing_that_was_packed_for_this_cpu():
     model = fit()
+    model.recommend([])  # which fits the item weights
     before = len(pickle.dumps(model))
     answers = model.recommend(0), model.similar(0), model.recommend_for([1], [2.0])
     kept = pickle.dumps(model)

@@ -2,16 +2,20 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from shoal.core.checks import check_count
 from shoal.core.errors import InputError
-from shoal.core.rows import Array
+from shoal.core.rows import Array, Csr
+from shoal.methods.factor.recommend.heap import Ranked
 from shoal.methods.factor.recommend.pair_scores import ScoredSide, ScoreRange, score_pairs
-from shoal.methods.factor.recommend.top_n import Catalogue, Queries, best_items
+from shoal.methods.factor.recommend.top_n import Catalogue, Queries, best_items, kernel_array
+
+if TYPE_CHECKING:
+    from shoal.methods.factor.recommend.fold_in import FoldIn, NewUser
 
 #: The ridge that holds biases at zero.
 NO_BIASES = 1e30
@@ -25,6 +29,8 @@ _COSINE_PRIOR_USERS = 5
 _POPULARITY_POWER = 0.3
 _LOG_TWO = np.float32(np.log(2))
 _TINY = 1e-300
+# What does not depend on the users, and would take a while to make again.
+_ITEM_CACHES = "_catalogue", "_fold_in"
 
 
 def check_factors(name: str, k: object) -> int:
@@ -40,6 +46,12 @@ def damped(counts: Array, unit: float) -> Array:
     return np.sqrt(np.log1p(counts / np.float32(unit), dtype=np.float32) / _LOG_TWO)
 
 
+def strongest(items: Array, contributions: Array, n: int) -> Array:
+    """Up to `n` items whose contributions are above zero, the greatest first."""
+    order = np.argsort(-contributions, kind="stable")[: check_count("n", n)]
+    return items[order[contributions[order] > 0]]
+
+
 def _appended(array: Array, more: ArrayLike) -> Array:
     return np.concatenate([array, np.asarray(more, array.dtype)])
 
@@ -50,6 +62,9 @@ class FactorModel:
 
     Users and items go by their codes, and -1 stands for one that the model has not met. Such a one
     has the centre for its factors. For counts a score ranks items, and has no unit.
+
+    The lists here come from the factors. They serve the choice of k, and models that were stored
+    with no item weights. `RankedModel` gives those of every other.
     """
 
     #: "ratings" or "counts".
@@ -99,7 +114,15 @@ class FactorModel:
     def has_biases(self) -> bool:
         return self.kind == "ratings" and self.bias_ridge < NO_BIASES / 2
 
-    def with_user(self, factors: Array, bias: float, items: Array, values: Array) -> "FactorModel":
+    @property
+    def seen_rows(self) -> Csr:
+        """The entries, with a row for each user."""
+        starts = kernel_array(self.seen_starts, np.int64)
+        shape = len(starts) - 1, len(self.item_counts)
+        items = kernel_array(self.seen_items, np.int32)
+        return Csr(self.seen_values, items, starts, shape, int(np.diff(starts).max()))
+
+    def with_user(self, factors: Array, bias: float, items: Array, values: Array) -> Self:
         """The model with one more user, who has these entries."""
         model = replace(
             self,
@@ -109,7 +132,7 @@ class FactorModel:
             seen_items=_appended(self.seen_items, items),
             seen_values=_appended(self.seen_values, values),
         )
-        vars(model).update(_catalogue=self._catalogue)  # which would take a while to pack again
+        vars(model).update({name: vars(self)[name] for name in _ITEM_CACHES if name in vars(self)})
         return model
 
     def __getstate__(self) -> dict[str, Any]:
@@ -133,45 +156,70 @@ class FactorModel:
         score_range = ScoreRange(float(self.mean), float(self.low), float(self.high))
         return score_pairs(self._scored_users, self._scored_items, users, items, score_range)
 
-    def recommend(self, users: ArrayLike, n: int) -> Array:
-        """Each user's best unseen items. Where a user runs out, items are -1.
+    def allowed_items(
+        self, allow: ArrayLike | None = None, exclude: ArrayLike | None = None
+    ) -> Array | None:
+        """A mask of the items that a list may hold, or None for all. Codes of -1 are ignored."""
+        if allow is None and exclude is None:
+            return None
+        mask = np.full(len(self.item_counts) + 1, allow is None)  # the last is for -1
+        if allow is not None:
+            mask[np.asarray(allow, np.int64)] = True
+        if exclude is not None:
+            mask[np.asarray(exclude, np.int64)] = False
+        return mask[:-1]
 
-        A user with no entries gets what is popular and liked.
-        """
-        return best_items(self._catalogue, self._user_queries, users, check_count("n", n))
+    def recommend(self, users: ArrayLike, n: int, allowed: Array | None = None) -> Ranked:
+        """Each user's best unseen items. A user with no entries gets what is popular and liked."""
+        catalogue = self._catalogue.only(allowed)
+        return best_items(catalogue, self._user_queries, users, check_count("n", n))
 
-    def recommend_among(
-        self, users: Array, seen: Array, starts: Array, asked: Array, n: int
-    ) -> Array:
-        """As `recommend`, for the `asked` indices into a list of users whose items are given."""
-        queries = Queries.of(self.user_factors[users], seen, starts)
-        return best_items(self._catalogue, queries, asked, check_count("n", n))
+    def recommend_for(
+        self, items: Array, values: Array | None, n: int, allowed: Array | None = None
+    ) -> Ranked:
+        """As `recommend`, for one user who is not in the model. With no values, all are liked."""
+        user = self.new_user(items, values)
+        query = Queries.of(user.factors[None], user.items, np.array([0, len(user.items)]))
+        return best_items(self._catalogue.only(allowed), query, [0], check_count("n", n))
 
-    def recommend_for(self, factors: Array, seen: Array, n: int) -> Array:
-        """As `recommend`, for one user who is not in the model."""
-        query = Queries.of(factors[None], seen, np.array([0, len(seen)]))
-        return best_items(self._catalogue, query, [0], check_count("n", n))
-
-    def similar(self, items: ArrayLike, n: int) -> Array:
-        """Each item's nearest others by cosine, in the form of `recommend`.
+    def similar(self, items: ArrayLike, n: int, allowed: Array | None = None) -> Ranked:
+        """Each item's nearest others by cosine.
 
         A cosine with an item that few users have is mostly chance, and is scaled down.
         """
-        return best_items(*self._cosine_search, items, check_count("n", n))
+        catalogue, queries = self._cosine_search
+        return best_items(catalogue.only(allowed), queries, items, check_count("n", n))
 
     def because(self, user: int, item: int, n: int = 3) -> Array:
         """Up to `n` of the user's items that did most to raise an item's score, strongest first."""
-        items, values = self.seen(user)
-        if self.kind == "counts":
-            contributions = self._count_contributions(user, items, values, item)
-        else:
-            contributions = self._rating_contributions(items, values, item)
-        order = np.argsort(-contributions, kind="stable")[:n]
-        return items[order[contributions[order] > 0]]
+        return self._causes(self.user_factors[user], *self.seen(user), item, n)
 
-    def _count_contributions(self, user: int, items: Array, counts: Array, target: int) -> Array:
+    def because_for(self, items: Array, values: Array | None, item: int, n: int = 3) -> Array:
+        """As `because`, for the user of `recommend_for`."""
+        user = self.new_user(items, values)
+        return self._causes(user.factors, user.items, user.values, item, n)
+
+    def new_user(self, items: Array, values: Array | None) -> "NewUser":
+        """The factors of a user who has these entries. Unknown items are passed over."""
+        return self._fold_in.new_user(np.asarray(items), self._or_liked(values, len(items)))
+
+    def _or_liked(self, values: Array | None, count: int) -> Array:
+        if values is None:
+            return np.full(count, self.high if self.kind == "ratings" else 1.0)
+        return np.asarray(values)
+
+    def _causes(self, factors: Array, items: Array, values: Array, target: int, n: int) -> Array:
+        if self.kind == "counts":
+            contributions = self._count_contributions(factors, items, values, target)
+        else:
+            contributions = self._rating_contributions(items, values, target)
+        return strongest(items, contributions, n)
+
+    def _count_contributions(
+        self, factors: Array, items: Array, counts: Array, target: int
+    ) -> Array:
         """Each count is shared among the factors, and raises the target's score through them."""
-        resp = self.item_factors[items] * self.user_factors[user].astype(np.float64)
+        resp = self.item_factors[items] * factors.astype(np.float64)
         resp /= resp.sum(axis=1, keepdims=True).clip(_TINY)
         return damped(counts, self.unit) * (resp @ self.item_factors[target])
 
@@ -204,6 +252,12 @@ class FactorModel:
         excess = self.user_factors - baseline
         has_one = (excess.max(axis=1) > 0) & (np.diff(self.seen_starts) > 0)
         return np.where(has_one, excess.argmax(axis=1), -1)
+
+    @cached_property
+    def _fold_in(self) -> "FoldIn":
+        from shoal.methods.factor.recommend.fold_in import FoldIn  # which imports this module
+
+        return FoldIn(self)
 
     @cached_property
     def _scored_users(self) -> ScoredSide:

@@ -74,10 +74,8 @@ class FoldIn:
             CountsFoldIn(model) if model.kind == "counts" else _RatingsFoldIn(model, self._origin)
         )
 
-    def new_user(self, items: Array, values: Array | None) -> NewUser:
+    def new_user(self, items: Array, values: Array) -> NewUser:
         """The user who has these entries. Unknown items are passed over."""
-        if values is None:
-            values = np.ones(len(items))
         row = one_user(items, values, self._n_items, self._kind, self._origin)
         values = row.values + self._origin if self._origin else row.values
         if not len(values):

@@ -10,12 +10,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from shoal.core.rows import Array
+from shoal.core.rows import Array, Csr, take
 from shoal.methods.factor.model import FactorModel
 from shoal.methods.factor.recommend.counting_sort import row_numbers
 from shoal.methods.factor.recommend.top_n import Catalogue, Queries, best_items
 from shoal.methods.factor.recommend.triples import Entries, gather_entries
 
+#: With fewer held-out entries than this, a score is mostly chance.
+LEAST_HELD = 20
+
+# Above this many entries, a test runs on a sample of the users, to bound its time.
+_MOST_ENTRIES = 3_000_000
 # Users who have an item hidden, at most: the hit rate's precision against the time to rank.
 _MOST_HELD_USERS = 20_000
 # The length of the list in which a hit counts. Among few items that could hardly miss, so there
@@ -57,6 +62,22 @@ def two_of_each_user(users: Array, rng: Generator) -> Array:
     return masks
 
 
+def guesses_among(n_items: int) -> int:
+    """The length of the list in which a hit counts."""
+    return min(_GUESSES, max(n_items // _LEAST_ITEMS_PER_GUESS, 1))
+
+
+def sample_users(by_user: Csr, rng: Generator) -> Csr:
+    """All users or, if they have over `_MOST_ENTRIES` entries, random ones with about so many."""
+    if len(by_user.values) <= _MOST_ENTRIES:
+        return by_user
+    n_users = by_user.shape[0]
+    size = math.ceil(n_users * _MOST_ENTRIES / len(by_user.values))
+    sample = take(by_user, np.sort(rng.choice(n_users, size, replace=False)))
+    assert isinstance(sample, Csr)
+    return sample
+
+
 class Holdout:
     """Some entries held out, to be predicted from the `training` entries.
 
@@ -68,18 +89,19 @@ class Holdout:
         self._held = triples.among(is_held)
         self._kind = kind
         n_items = int(np.count_nonzero(np.bincount(triples.items)))
-        self.guesses = min(_GUESSES, max(n_items // _LEAST_ITEMS_PER_GUESS, 1))
+        self.guesses = guesses_among(n_items)
 
     def baseline_losses(self) -> Array:
         users, items, values = self._held
         if self._kind == "counts":
-            return -_hits(_most_popular(self.training, users, self.guesses), items)
+            counts = np.diff(self.training.by_item.starts)
+            return -_hits(most_popular(self.training.by_user, counts, users, self.guesses), items)
         return _rmse_terms(_predict_by_means(self.training, users, items), values)
 
     def losses(self, model: FactorModel) -> Array:
         users, items, values = self._held
         if self._kind == "counts":
-            return -_hits(model.recommend(users, self.guesses), items)
+            return -_hits(model.recommend(users, self.guesses).items, items)
         return _rmse_terms(model.predict(users, items), values)
 
 
@@ -94,14 +116,12 @@ def _hits(lists: Array, items: Array) -> Array:
     return (lists == items[:, None]).any(axis=1).astype(np.float64)
 
 
-def _most_popular(entries: Entries, users: Array, n: int) -> Array:
-    """For each user, the `n` most popular items that they don't have."""
-    rows = entries.by_user
-    counts = np.diff(entries.by_item.starts)
+def most_popular(rows: Csr, counts: Array, users: Array, n: int) -> Array:
+    """For each user, the `n` items with the greatest counts that they don't have."""
     order = np.argsort(-counts, kind="stable")
     catalogue = Catalogue.of(np.zeros((len(counts), 1)), counts, order, order)
     queries = Queries.of(np.zeros((rows.shape[0], 1)), rows.columns, rows.starts)
-    return best_items(catalogue, queries, users, n)
+    return best_items(catalogue, queries, users, n).items
 
 
 def _predict_by_means(entries: Entries, users: Array, items: Array) -> Array:

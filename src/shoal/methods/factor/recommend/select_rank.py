@@ -12,15 +12,23 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.random import Generator
 
 from shoal.core import progress
 from shoal.core.checks import check_choice
-from shoal.core.rows import Array, Csr, take
+from shoal.core.rows import Array, Csr
 from shoal.methods.factor.model import FactorModel, check_factors
+from shoal.methods.factor.rank.fit import fit_weights
+from shoal.methods.factor.rank.model import RankedModel
 from shoal.methods.factor.recommend.counting_sort import row_numbers
 from shoal.methods.factor.recommend.counts import fit_counts
-from shoal.methods.factor.recommend.holdout import Holdout, Triples, two_of_each_user, two_tenths
+from shoal.methods.factor.recommend.holdout import (
+    LEAST_HELD,
+    Holdout,
+    Triples,
+    sample_users,
+    two_of_each_user,
+    two_tenths,
+)
 from shoal.methods.factor.recommend.ratings import RatingsSettings, fit_ratings
 from shoal.methods.factor.recommend.triples import KINDS, Entries, gather_entries
 
@@ -31,11 +39,8 @@ _PATIENCE = 3
 _LEAST_TRIED = 6
 # A smaller k may give up at most this share of the best one's lead over the baseline.
 _MOST_LEAD_LOST = 0.25
-# With fewer held-out entries than this a score is mostly chance, and k is `_DEFAULT_K`.
-_LEAST_HELD = 20
+# The k for entries that are too few to hold some out.
 _DEFAULT_K = 2
-# Above this many entries, the search runs on a sample of the users, to bound its time.
-_MOST_ENTRIES = 3_000_000
 
 
 class _Slack(NamedTuple):
@@ -80,7 +85,7 @@ def factorise(
     kind: str,
     k: int | None = None,
     seed: int = 0,
-) -> tuple[FactorModel, HeldOutCurve | None]:
+) -> tuple[RankedModel, HeldOutCurve | None]:
     """A model of all the coded triples, and the curve, unless too few could be held out.
 
     With no `k`, it takes the fewest factors that do about as well as any number.
@@ -97,7 +102,8 @@ def factorise(
     elif k is None:
         k = min(_DEFAULT_K, *shape)
     progress.report(f"Fitting {k} factors")
-    return _fit_default(entries, kind, k, seed), curve
+    model = _fit_default(entries, kind, k, seed)
+    return RankedModel.of(model, fit_weights(model.seen_rows, kind)), curve
 
 
 def _fit_default(entries: Entries, kind: str, k: int, seed: int) -> FactorModel:
@@ -109,12 +115,11 @@ def _fit_default(entries: Entries, kind: str, k: int, seed: int) -> FactorModel:
 def _held_out_curve(by_user: Csr, kind: str, k: int | None, seed: int) -> HeldOutCurve | None:
     """Choose k unless it is given, and test it."""
     rng = np.random.default_rng(seed)
-    is_sampled = len(by_user.values) > _MOST_ENTRIES
-    rows = _sample_users(by_user, rng) if is_sampled else by_user
+    rows = sample_users(by_user, rng)
     triples = Triples(row_numbers(rows), rows.columns, rows.values)
     draw_masks = two_of_each_user if kind == "counts" else two_tenths
     is_validation, is_test = draw_masks(triples.users, rng)
-    if min(is_validation.sum(), is_test.sum()) < _LEAST_HELD:
+    if min(is_validation.sum(), is_test.sum()) < LEAST_HELD:
         return None
 
     def losses_of(k: int) -> Array:
@@ -141,18 +146,9 @@ def _held_out_curve(by_user: Csr, kind: str, k: int | None, seed: int) -> HeldOu
         score=score,
         baseline=abs(float(holdout.baseline_losses().mean())),
         held_out=int(is_test.sum()),
-        sampled_users=rows.shape[0] if is_sampled else 0,
+        sampled_users=rows.shape[0] if rows is not by_user else 0,
         guesses=holdout.guesses if kind == "counts" else 0,
     )
-
-
-def _sample_users(by_user: Csr, rng: Generator) -> Csr:
-    """Random users, who have about `_MOST_ENTRIES` entries between them."""
-    n_users = by_user.shape[0]
-    size = math.ceil(n_users * _MOST_ENTRIES / len(by_user.values))
-    sample = take(by_user, np.sort(rng.choice(n_users, size, replace=False)))
-    assert isinstance(sample, Csr)
-    return sample
 
 
 def _choose_rank(

@@ -3,10 +3,6 @@
 Every item is scored, a panel of them for a strip of queries at a time. Scores are compared with the
 query's n-th best so far while they are in registers, so no table of queries by items is ever made.
 The few that pass go into a min-heap of n keys. Likely winners come first, so few pass later.
-
-A *key* is one int64 that orders items by score and then by earlier position in the catalogue. Its
-upper half is the float32 score, as an integer that sorts alike, and its lower half is
-`_INT32_MAX - position`.
 """
 
 from typing import NamedTuple
@@ -21,6 +17,14 @@ from shoal.core.rows import Array, read_only
 from shoal.core.simd.bitset import set_bits
 from shoal.core.simd.intrinsics import as_int, bitmask, item, load, store, unsigned
 from shoal.core.simd.vector import LANES
+from shoal.methods.factor.recommend.heap import (
+    EMPTY,
+    Ranked,
+    key_of,
+    pop_all,
+    replace_least,
+    score_bits_of,
+)
 
 # Queries that share a panel while it is in the cache. Their heaps must stay there too.
 _GROUP = 32
@@ -28,7 +32,6 @@ _GROUP = 32
 _TASK_COST = 30_000_000
 # What the heap costs for each of a query's n items, in multiplications.
 _HEAP_COST = 2000
-_INT32_MAX = 0x7FFFFFFF
 
 
 def kernel_array(array: Array, dtype: type) -> Array:
@@ -65,6 +68,18 @@ class Catalogue(NamedTuple):
             kernel_array(fallback, np.int32),
         )
 
+    def only(self, allowed: Array | None) -> "Catalogue":
+        """The catalogue in which only the items of a mask can win. None allows all."""
+        if allowed is None:
+            return self
+        panels = aligned(self.panels.size, np.float32).reshape(self.panels.shape)
+        panels[:] = self.panels
+        panel, lane = np.divmod(self.positions[~allowed], LANES)
+        panels[panel, -1, lane] = -np.inf
+        kept = self.fallback[(self.fallback >= 0) & allowed[self.fallback]]
+        fallback = np.pad(kept, (0, len(allowed) - len(kept)), constant_values=-1)
+        return self._replace(panels=read_only(panels), fallback=read_only(fallback))
+
 
 class Queries(NamedTuple):
     """Query q is `vectors[q]`, and must not get `excluded[starts[q] : starts[q + 1]]`.
@@ -96,79 +111,27 @@ class _TopNWorkspace(NamedTuple):
     score_bits: Array  # the same memory, as integers
 
 
-@inline
-def _flip_if_negative(bits: int) -> int:
-    """Between a float32's bits and an integer that sorts as the float does, in both directions.
-
-    Negative floats sort in the reverse order of their bits, so all but their sign is inverted.
-    """
-    return bits ^ ((bits >> 31) & _INT32_MAX)
-
-
-@inline
-def _key(score_bits: int, position: int) -> int:
-    return (_flip_if_negative(score_bits) << 32) | (_INT32_MAX - position)
-
-
-@inline
-def _score_bits_of(key: int) -> int:
-    return _flip_if_negative(key >> 32)
-
-
-@inline
-def _position_of(key: int) -> int:
-    return _INT32_MAX - (key & _INT32_MAX)
-
-
-# The key of no item: it has the score -inf.
-_EMPTY = _key(int(np.float32(-np.inf).view(np.int32)), 0)
-
-
-@inline
-def _replace_least(heap: Array, size: int, key: int) -> None:
-    """Put `key` in place of the root of a min-heap, and sift it down."""
-    at = 0
-    child = 1
-    while child < size:
-        # Take the smaller child, without a branch that would be mispredicted.
-        child += int(item(heap, min(child + 1, size - 1)) < item(heap, child))
-        if key <= item(heap, child):
-            break
-        heap[unsigned(at)] = item(heap, child)
-        at = child
-        child = 2 * child + 1
-    heap[unsigned(at)] = key
-
-
 @routine
 def _push(lanes: int, panel: int, workspace: _TopNWorkspace, member: int) -> None:
     """Offer a member's heap the set `lanes` of a panel, whose scores are in the workspace."""
     heap = workspace.heaps[member]
     for lane in set_bits(lanes & ~workspace.excluded[member, panel]):
-        key = _key(as_int(item(workspace.score_bits, lane)), panel * LANES + lane)
+        key = key_of(as_int(item(workspace.score_bits, lane)), panel * LANES + lane)
         if key > heap[0]:
-            _replace_least(heap, len(heap), key)
-    workspace.threshold_bits[member] = _score_bits_of(heap[0])
+            replace_least(heap, len(heap), key)
+    workspace.threshold_bits[member] = score_bits_of(heap[0])
 
 
 @inline
 def _begin_query(
     catalogue: Catalogue, queries: Queries, q: int, workspace: _TopNWorkspace, member: int
 ) -> None:
-    workspace.heaps[member] = _EMPTY
+    workspace.heaps[member] = EMPTY
     workspace.thresholds[member] = -np.inf
     workspace.excluded[member] = 0
     for at in range(queries.starts[q], queries.starts[q + 1]):
         position = item(catalogue.positions, item(queries.excluded, at))
         workspace.excluded[member, unsigned(position // LANES)] |= 1 << (position % LANES)
-
-
-@inline
-def _pop_all(catalogue: Catalogue, heap: Array, out: Array) -> None:
-    """Heapsort: write a heap's items to `out`, best first."""
-    for size in range(len(heap) - 1, -1, -1):
-        out[size] = item(catalogue.items, _position_of(heap[0])) if heap[0] > _EMPTY else -1
-        _replace_least(heap, size, heap[size])
 
 
 @inline
@@ -213,7 +176,12 @@ def _scan_one(catalogue: Catalogue, vectors: Array, q: int, workspace: _TopNWork
 
 @kernel
 def _search(
-    catalogue: Catalogue, queries: Queries, asked: Array, out: Array, workspace: _TopNWorkspace
+    catalogue: Catalogue,
+    queries: Queries,
+    asked: Array,
+    out: Array,
+    score_bits: Array,
+    workspace: _TopNWorkspace,
 ) -> None:
     for first in range(0, len(asked), _GROUP):
         # Query -1 is scanned as query 0, and its result is then passed over.
@@ -228,17 +196,18 @@ def _search(
             q = group[member]
             items = out[first + member]
             if q >= 0 and queries.starts[q] < queries.starts[q + 1]:
-                _pop_all(catalogue, workspace.heaps[member], items)
+                pop_all(workspace.heaps[member], catalogue.items, items, score_bits[first + member])
             else:
                 for at in range(len(items)):
                     items[at] = catalogue.fallback[at]
+                    score_bits[first + member, at] = 0 if items[at] >= 0 else score_bits_of(EMPTY)
 
 
-def best_items(catalogue: Catalogue, queries: Queries, asked: ArrayLike, n: int) -> Array:
-    """The items for each of the `asked` queries, best first. One that runs out gets -1."""
+def best_items(catalogue: Catalogue, queries: Queries, asked: ArrayLike, n: int) -> Ranked:
+    """The items for each of the `asked` queries. Those of the fallback have the score 0."""
     query_ids = np.array(asked, np.int64)
     n = min(n, len(catalogue.items))
-    out = np.empty((len(query_ids), n), np.int32)
+    out = Ranked.empty(len(query_ids), n)
     members = min(len(query_ids), _GROUP)
     group_cost = _GROUP * (catalogue.panels.size + _HEAP_COST * n)
     size = _GROUP * -(-_TASK_COST // group_cost)
@@ -255,7 +224,8 @@ def best_items(catalogue: Catalogue, queries: Queries, asked: ArrayLike, n: int)
             score_bits=scores.view(np.int32),
         )
         span = slice(start, start + size)
-        _search(catalogue, queries, query_ids[span], out[span], workspace)
+        score_bits = out.scores[span].view(np.int32)
+        _search(catalogue, queries, query_ids[span], out.items[span], score_bits, workspace)
 
     parallel_map(search_span, range(0, len(query_ids), size))
     return out

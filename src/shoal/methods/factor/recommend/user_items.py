@@ -1,5 +1,6 @@
 """Each user's items. A model lists them, unless they are too many to fetch from Dask."""
 
+import math
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -7,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from shoal.core.blocks import Block
-from shoal.core.rows import Array, Csr, take
+from shoal.core.rows import Array, Csr, stack, take
 from shoal.methods.factor.model import FactorModel
 from shoal.methods.factor.recommend.triples import Entries, row_counts
 
 #: The most entries, of 8 bytes each, that a fit fetches: memory against a fetch for each query.
 MOST_FETCHED = 2**24
+# The most that are fetched for a while, to fit item weights: memory against those of rare items.
+_MOST_SAMPLED = 2**25
 
 
 def seen_fields(entries: Entries) -> dict[str, Any]:
@@ -44,17 +47,36 @@ def with_entries(model: FactorModel, entries: Entries) -> FactorModel:
     return replace(model, **_fetched_fields(entries))
 
 
-def recommend_remotely(model: FactorModel, entries: Entries, users: Array, n: int) -> Array:
-    """As `model.recommend`. Only the items of these users are fetched."""
-    users = np.asarray(users)
-    known = np.unique(np.append(users[users >= 0], 0))  # the search needs one query at least
-    items = np.concatenate(entries.by_user.collect(partial(_items_of, known)))
-    starts = np.concatenate([[0], np.diff(model.seen_starts)[known].cumsum()])
-    asked = np.where(users < 0, -1, known.searchsorted(users))
-    return model.recommend_among(known, items, starts, asked, n)
+def fetch_users(entries: Entries, users: Array) -> Csr:
+    """The rows of these users, whose codes ascend, fetched from Dask."""
+    rows = stack(entries.by_user.collect(partial(_rows_of, users)))
+    assert isinstance(rows, Csr)
+    return (
+        rows._replace(values=rows.values + np.float64(entries.origin)) if entries.origin else rows
+    )
 
 
-def _items_of(users: Array, block: Block) -> Array:
+def fetch_sample(model: FactorModel, entries: Entries) -> Csr:
+    """The rows of evenly spaced users, who have about `_MOST_SAMPLED` entries at most."""
+    step = math.ceil(model.seen_starts[-1] / _MOST_SAMPLED)
+    return fetch_users(entries, np.arange(0, len(model.user_factors), step))
+
+
+def among_users(model: FactorModel, entries: Entries, users: Array) -> tuple[FactorModel, Array]:
+    """A model of only these users, with their entries fetched from Dask, and their codes in it."""
+    known = np.unique(np.append(users[users >= 0], 0))  # a search needs one user at least
+    rows = fetch_users(entries, known)
+    smaller = replace(
+        model,
+        user_factors=model.user_factors[known],
+        user_biases=model.user_biases[known],
+        seen_starts=rows.starts,
+        seen_items=rows.columns,
+        seen_values=rows.values,
+    )
+    return smaller, np.where(users < 0, -1, known.searchsorted(users))
+
+
+def _rows_of(users: Array, block: Block) -> Any:
     low, high = users.searchsorted([block.start, block.start + block.size])
-    rows: Any = take(block.rows, users[low:high] - block.start)
-    return np.array(rows.columns)
+    return take(block.rows, users[low:high] - block.start)

@@ -1,0 +1,1 @@
+"""The ranking: weights between items, from a regression of each item on the others."""
