@@ -1,6 +1,5 @@
 """What `shoal predict` writes: new rows, each with its group and how firmly it belongs."""
 
-import io
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain
@@ -36,11 +35,9 @@ class Predictions:
         apostrophes = 0
         for place, piece in enumerate(self.pieces):
             added = self._added(piece)
-            text = io.BytesIO()  # Polars would hide why a write failed, as into a closed pipe.
             if place == 0:
-                apostrophes += write_csv_header(piece.table, added, text)
-            apostrophes += write_csv_rows(piece.table, added, text)
-            file.write(text.getbuffer())
+                apostrophes += write_csv_header(piece.table, added, file)
+            apostrophes += write_csv_rows(piece.table, added, file)
         self.notes = dict.fromkeys(csv_notes(apostrophes, piece.table)) | self.notes
 
     def write_parquet(self, file: BinaryIO) -> None:

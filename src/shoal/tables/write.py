@@ -1,5 +1,6 @@
 """The user's rows, with their labels, as CSV or Parquet."""
 
+import io
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,7 +17,9 @@ _LARGE_ARRAY = 10_000_000  # bytes of a .npy file, which as text would take thre
 _FORMULA = r"^(?:[\t\r]|\s*[-=+@＝＋－＠])"
 _HARMLESS = (
     r"^\s*(?:-*|[-+] ?\p{Sc}? ?[\d.,'’\s]*\d(?:[eE][-+]?\d+)? ?(?:%|\p{Sc}|\p{L}{1,3})?)\s*$"
+    r"|(?i)^[-+](?:\d+[.,](?:e[-+]?\d+)?|inf|infinity|nan)$"  # The rest of what parses as a float.
 )
+_WRITTEN_CELLS = 2**20  # at a time
 
 
 def free_name(table: Table, wanted: str) -> str:
@@ -98,7 +101,7 @@ def write_csv_header(table: Table, added: Iterable[str], file: BinaryIO) -> int:
     names, apostrophes = _inert(pl.Series([*(table.header or table.cells), *added]))
     schema = [(f"{place}", pl.String) for place in range(len(names))]
     frame = pl.DataFrame([names.replace("", None).to_list()], orient="row", schema=schema)
-    frame.write_csv(file, include_header=False, include_bom=table.needs_bom)
+    file.write(_as_csv(frame, table.needs_bom))
     return apostrophes
 
 
@@ -117,7 +120,9 @@ def _write_cells(
     plain: Collection[str],
 ) -> int:
     own = [(column, 0) if name in plain else _inert(column) for name, column in cells.items()]
-    _frame([column for column, _ in own], added).write_csv(file, include_header=False)
+    frame = _frame([column for column, _ in own], added)
+    for rows in frame.iter_slices(1 + _WRITTEN_CELLS // max(frame.width, 1)):
+        file.write(_as_csv(rows))
     return sum(apostrophes for _, apostrophes in own)
 
 
@@ -125,20 +130,27 @@ def _write_lines(
     cells: LineCells, added: dict[str, np.ndarray], file: BinaryIO, plain: Collection[str]
 ) -> int:
     """Write a piece at a time: its lines as they are, unless a cell may need changing."""
-    as_typed = all(values.dtype.kind in "biuf" for values in added.values()) and all(
-        name in plain or (name not in cells.numbers and not _inert(cells[name])[1])
-        for name in cells
-    )
+    from shoal.tables.write_lines import extended_lines
+
+    texts = (name for name in cells if name not in cells.numbers and name not in plain)
+    adds_numbers = bool(added) and all(values.dtype.kind in "biuf" for values in added.values())
+    as_typed = adds_numbers and not any(_inert(cells[name])[1] for name in texts)
     apostrophes = 0
     for piece in cells.lines.pieces:
         more = {name: values[piece.rows] for name, values in added.items()}
         if as_typed:
-            frame = _frame([cells.lines.whole(piece)], more)
-            frame.write_csv(file, include_header=False, quote_style="never")
+            file.write(extended_lines(cells.lines, piece, len(cells), _as_csv(_frame([], more))))
         else:
             own = dict(zip(cells, cells.lines.cells(piece, len(cells)), strict=True))
-            apostrophes += _write_cells(own, more, file, plain)
+            apostrophes += _write_cells(own, more, file, {*plain, *cells.numbers})
     return apostrophes
+
+
+def _as_csv(frame: pl.DataFrame, bom: bool = False) -> bytes:
+    """The rows. If Polars wrote to the file, it would hide why that failed, as on a closed pipe."""
+    text = io.BytesIO()
+    frame.write_csv(text, include_header=False, include_bom=bom)
+    return text.getvalue()
 
 
 def _frame(own: list[pl.Series], added: dict[str, np.ndarray]) -> pl.DataFrame:
@@ -152,8 +164,15 @@ def _inert(cells: pl.Series) -> tuple[pl.Series, int]:
         cells = pl.Series([None if x is None else str(x) for x in cells.to_list()], dtype=pl.String)
     elif cells.dtype in (pl.Categorical, pl.Enum):
         cells = cells.cast(pl.String)
-    if cells.dtype != pl.String or not (suspect := cells.str.contains(_FORMULA)).any():
+    if cells.dtype != pl.String or (_are_floats(cells.head(20)) and _are_floats(cells)):
+        return cells, 0
+    if not (suspect := cells.str.contains(_FORMULA)).any():
         return cells, 0
     formula = (suspect & ~cells.str.contains(_HARMLESS)).fill_null(False)
     changed = int(formula.sum())
     return ("'" + cells).zip_with(formula, cells) if changed else cells, changed
+
+
+def _are_floats(cells: pl.Series) -> bool:
+    """Several times quicker than the patterns."""
+    return cells.cast(pl.Float64, strict=False).null_count() == cells.null_count()

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from shoal import InputError
 from shoal.tables.columns.classify import read_columns
-from shoal.tables.read.csv import read_grid
+from shoal.tables.read.csv import grid_of
+from shoal.tables.read.encoding import Decoder
 from shoal.tables.read.sources import read_table
 from shoal.tables.table import Reading, distinct_names
 
@@ -219,7 +220,7 @@ def test_cells_survive_any_quoting(rows, separator):
     rows = [("x", "y", "z"), *rows]
     file = io.StringIO()
     csv.writer(file, delimiter=separator).writerows(rows)
-    columns = read_grid(file.getvalue().encode(), separator).columns()
+    columns = grid_of(file.getvalue(), separator, Decoder()).columns()
     assert list(zip(*(column.fill_null("") for column in columns), strict=True)) == rows
 
 

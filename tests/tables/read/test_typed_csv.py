@@ -34,6 +34,7 @@ QUICK = {
     "CRLF": [*(f"{row}\r" for row in ROWS), ""],
     "gaps": late("a,1.5,,,", ",,,,2"),
     "formulas": late("a,-5.,3,=A1,-inf"),
+    "odd numbers": late("a,-5.,3,w1,-inf", "a,+5.e3,3,w1,-NaN", "a,-.5,3,w1,+Infinity"),
     "leading zeros": late("a,01.5,007,w1,+2e3"),
     "a code for missing": late(*["a,-9999,3,two words,2.5"] * 9),
     "phone numbers": [
@@ -42,6 +43,11 @@ QUICK = {
     ],
     "worded answers": [row.replace("w0", "Agree").replace("w1", "Disagree") for row in late()],
     "a start like zlib": ["a,b,c", *["x^2,1.5,2.5"] * 500],
+    "an accent": late("é,1.5,3,w1,2.5"),
+    "a byte-order mark": ["\ufeff" + ROWS[0], *late("é,1.5,3,w1,2.5")[1:]],
+    "quoted cells": late('"a","1.5",3,"w1","2.5"'),
+    "the other decimal mark in a word": late("a·b,1.5,3,w1,2.5"),
+    "long cells": late(*(f"{'a' * size},1.5,3,{'b' * size},2.5" for size in range(28, 70))),
 }
 DECLINED = {
     "a blank line": late(""),
@@ -51,7 +57,13 @@ DECLINED = {
     "a multiplier": late("a,5K,3,w1,2.5"),
     "padding": late("a, 1.5,3,w1,2.5"),
     "quotes": late('a,"1.5",3,"a\nb",2.5'),
-    "an accent": late("é,1.5,3,w1,2.5"),
+    "a quote in a cell": late('a,1.5,3,"5"" nail",2.5'),
+    "a stray quote": late('a,1.5,3,5" nail,2.5'),
+    "two stray quotes": late('a 5",1.5,3,5" nail,2.5'),
+    "an empty quoted cell": late('a,"",3,w1,2.5'),
+    "padding in quotes": late('a," 1.5",3,w1,2.5'),
+    "a short row with a quoted separator": late('a,1.5,3,"w,1"'),
+    "the other decimal mark": late("a,1·5,3,w1,2.5"),
     "a lone return": late("a,1.5,3,w\r1,2.5"),
     "a short row": late("a,1.5"),
     "a long row": late("a,1.5,3,w1,2.5,7"),
@@ -99,21 +111,46 @@ def outcome(path, large):
     )
 
 
-@pytest.mark.parametrize("separator", ",;\t")
+FORMS = [(",", "."), ("\t", "."), (";", ",")]
+
+
+def in_form(text, separator, decimal):
+    """With a · for the decimal mark that the file doesn't use."""
+    other = "." if decimal == "," else "·" if separator == "," else ","
+    return text.translate(str.maketrans(",.·", separator + decimal + other))
+
+
+@pytest.mark.parametrize(("separator", "decimal"), FORMS)
 @pytest.mark.parametrize("case", QUICK | DECLINED)
-def test_the_quick_way_gives_what_the_ordinary_way_does(tmp_path, case, separator):
-    text = "\n".join((QUICK | DECLINED)[case]).replace(",", separator)
+def test_the_quick_way_gives_what_the_ordinary_way_does(tmp_path, case, separator, decimal):
+    text = in_form("\n".join((QUICK | DECLINED)[case]), separator, decimal)
     (path := tmp_path / "a.csv").write_bytes(text.encode())
     assert outcome(path, 0) == (case in QUICK, outcome(path, np.inf)[1])
+
+
+@pytest.mark.parametrize(("separator", "decimal"), FORMS)
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_other_encodings_with_separators_in_quotes(tmp_path, encoding, separator, decimal):
+    rows = [
+        row.replace("w1", f'"Jürgen,Müller{" aus Köln" * (n % 7)}"') for n, row in enumerate(ROWS)
+    ]
+    text = in_form("\r\n".join(rows), separator, decimal)
+    (path := tmp_path / "a.csv").write_bytes(text.encode(encoding))
+    is_quick, found = outcome(path, 0)
+    assert (is_quick, found) == (separator != "\t", outcome(path, np.inf)[1])
 
 
 CELLS = st.sampled_from(["", "1.5", "nan", "-inf", "1e999", "1.234", "Total", "1_0", "0x1", "1d2"])
 
 
-@given(st.lists(CELLS | st.text("01.-+e \x0b#", max_size=3), min_size=5, max_size=5), st.booleans())
-def test_any_late_row(tmp_path_factory, cells, is_last):
+ROW = st.lists(CELLS | st.text('01.-+e \x0b#"·é', max_size=3), min_size=5, max_size=5)
+
+
+@given(ROW, st.booleans(), st.sampled_from(FORMS))
+def test_any_late_row(tmp_path_factory, cells, is_last, form):
     rows = [*ROWS, ",".join(cells)] if is_last else late(",".join(cells))
-    (path := tmp_path_factory.getbasetemp() / "late.csv").write_text("\n".join(rows))
+    path = tmp_path_factory.getbasetemp() / "late.csv"
+    path.write_bytes(in_form("\n".join(rows), *form).encode())
     assert outcome(path, 0)[1] == outcome(path, np.inf)[1]
 
 

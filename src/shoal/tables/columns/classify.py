@@ -214,7 +214,7 @@ def number_columns(
 
     def read(name: str) -> Numbers | Undecided | None:
         if isinstance(table.cells, LineCells) and name in table.cells.numbers:
-            return Numbers(table.cells.numbers[name], ".", plain=True)
+            return Numbers(table.cells.numbers[name], table.cells.decimal, plain=True)
         if (values := table.floats(name)) is not None:
             stored = Numbers(values, plain=True)
             return stored if as_stored else _in_float64(stored)

@@ -32,11 +32,6 @@ _COMMA_NUMBER = re.compile(r"-?\d+(,\d+)?\s*")
 csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
 
 
-def read_grid(data: bytes, separator: str | None, decoder: Decoder | None = None) -> Grid:
-    decoder = decoder or Decoder()
-    return grid_of(decoder.decode_all(data), separator, decoder)
-
-
 def refuse_binary(text: str) -> None:
     if text.count("\0", 0, 4000) > min(len(text), 4000) // 50 + 1:
         raise InputError(NOT_TEXT)

@@ -1,7 +1,6 @@
 """The lines of a large, regular CSV file, kept in place of the text of its number columns.
 
-With `csv_typed`, this saves half a second and 290 MB on a million rows of 20 numbers: labelled
-rows are written from the lines, and a number's text is made only if something asks for it.
+Labelled rows are written from the lines, and a number's text is made only if something asks for it.
 """
 
 import threading
@@ -21,10 +20,14 @@ class Piece(NamedTuple):
     span: slice
     rows: slice
 
+    @property
+    def height(self) -> int:
+        return int(self.rows.stop - self.rows.start)
+
 
 @dataclass(frozen=True)
 class Lines:
-    """ASCII text with one row a line, and no quote or comma within a cell."""
+    """UTF-8 text with one row a line. A cell may be in quotes, but holds none."""
 
     data: bytes
     """The whole file, so that a later change to it does no harm."""
@@ -35,25 +38,28 @@ class Lines:
     def height(self) -> int:
         return self.pieces[-1].rows.stop
 
-    def with_commas(self, piece: Piece) -> bytes:
-        text = self.data[piece.span]
-        return text if self.separator == "," else text.replace(self.separator.encode(), b",")
-
-    def whole(self, piece: Piece) -> pl.Series:
-        """Each line as one string, with commas between its cells."""
-        return split(self.with_commas(piece), [pl.String], separator="\0")[0]
+    def text(self, piece: Piece) -> bytes:
+        """The piece between two line ends, so that every cell has a byte on either side."""
+        own = memoryview(self.data)[piece.span]
+        return b"".join([b"\n", own, b"" if own[-1:] == b"\n" else b"\n"])
 
     def cells(self, piece: Piece, width: int) -> list[pl.Series]:
         """The cells as they were typed, by column."""
-        return split(self.with_commas(piece), [pl.String] * width)
+        return self.split(self.text(piece), [pl.String] * width)
 
-
-def split(text: bytes, types: Sequence[type[pl.DataType]], separator: str = ",") -> list[pl.Series]:
-    """Some lines as columns of those types."""
-    schema = {f"{place}": kind for place, kind in enumerate(types)}
-    # Without a header, Polars would take a text that starts with x^ for zlib.
-    source = b"\n".join([separator.join(schema).encode(), text])
-    return pl.read_csv(source, separator=separator, schema=schema, quote_char=None).get_columns()
+    def split(
+        self, text: bytes, types: Sequence[type[pl.DataType]], decimal: str = "."
+    ) -> list[pl.Series]:
+        """A piece's `text` as columns of those types."""
+        return pl.read_csv(
+            text,
+            has_header=False,
+            skip_lines=1,
+            separator=self.separator,
+            schema={f"{place}": kind for place, kind in enumerate(types)},
+            quote_char='"' if b'"' in text else None,
+            decimal_comma=decimal == ",",
+        ).get_columns()
 
 
 class LineCells(Mapping[str, pl.Series]):
@@ -64,11 +70,13 @@ class LineCells(Mapping[str, pl.Series]):
         names: list[str],
         lines: Lines,
         numbers: dict[str, np.ndarray],
+        decimal: str,
         texts: dict[str, pl.Series],
     ) -> None:
         self.lines = lines
         self.numbers = numbers
-        """The values of the columns that hold plain numbers with a decimal point."""
+        """The values of the columns that hold plain numbers with the `decimal` mark."""
+        self.decimal = decimal
         self._names = dict.fromkeys(names)
         self._texts = texts
 

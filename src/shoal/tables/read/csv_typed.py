@@ -3,10 +3,11 @@
 With `csv_raw_lines`, this saves half a second and 290 MB on a million rows of 20 numbers.
 
 The top of the file is read in the ordinary way, which gives the header, the notes and the columns
-of plain decimal numbers. The rest must be ASCII, with a row of data on every line. If anything in
-it might be read otherwise, the whole file is read in the ordinary way.
+of plain decimal numbers. The rest must have a row of data on every line. If anything in it
+might be read otherwise, the whole file is read in the ordinary way.
 """
 
+from codecs import BOM_UTF8
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -21,32 +22,35 @@ from shoal.tables.layout.footers import HEADER_PROOF, called_totals, footer_rows
 from shoal.tables.layout.grid import Grid
 from shoal.tables.layout.header import find_table
 from shoal.tables.limits import check_cells
-from shoal.tables.read.csv import read_grid, require_room
-from shoal.tables.read.csv_raw_lines import LineCells, Lines, Piece, split
+from shoal.tables.read.csv import grid_of, require_room
+from shoal.tables.read.csv_raw_lines import LineCells, Lines, Piece
+from shoal.tables.read.encoding import Decoder
 from shoal.tables.table import Reading, Table
 
 LARGE = 2**22  # bytes; a smaller file gains less than reading its top twice costs
 _TOP = 400  # lines: all that may lie above the data, and the cells that `read_plain` goes by
 _PIECE = 2**22  # bytes, few enough that the memory for one piece serves for the next
 _SEPARATORS = ",", ";", "\t", "|"
-_PADDING = b", ", b" ,", b"\n ", b" \n", b" \r"
 
 
 class _Irregular(Exception):
     """The ordinary way must read the file."""
 
 
-def read_typed(data: bytes, reading: Reading) -> Grid | None:
-    """The file's grid with its table already found, or None if it is small or not regular."""
-    if len(data) >= LARGE and reading.encoding is None and data.isascii():
+def read_typed(data: bytes, reading: Reading, decoder: Decoder) -> Grid | None:
+    """The file's grid with its table already found, or None if it is small or not regular.
+
+    `data` is the UTF-8 that `decoder` gave.
+    """
+    if len(data) >= LARGE and not data.startswith(BOM_UTF8):
         with suppress(_Irregular, InputError, pl.exceptions.PolarsError):
-            return _read(data, reading)
+            return _read(data, reading, decoder)
     return None
 
 
-def _read(data: bytes, reading: Reading) -> Grid:
+def _read(data: bytes, reading: Reading, decoder: Decoder) -> Grid:
     top_end = _after_lines(data, _TOP)
-    grid = read_grid(data[:top_end], reading.separator)
+    grid = grid_of(data[:top_end].decode(), reading.separator, decoder)
     top = find_table(grid, reading.header, is_end=False)
     if grid.separator is None or grid.separator not in _SEPARATORS or top.height == 0:
         raise _Irregular
@@ -55,14 +59,13 @@ def _read(data: bytes, reading: Reading) -> Grid:
     _check_heading(data[:start])
     if top.height != _count_lines(data[start:top_end]):
         raise _Irregular  # Some row of the top is not data.
-    number_names = _number_names(top)
-    _check_text(data[start:top_end], grid.separator)
+    number_names, decimal = _number_names(top, grid.separator)
     lines = Lines(data, grid.separator, _pieces(data, start))
     require_room(above + lines.height, len(top.cells))
-    cells = _parse(lines, list(top.cells), number_names)
+    cells = _parse(lines, list(top.cells), number_names, decimal)
     _check_rows(cells)
     table = replace(top, cells=cells, row_numbers=np.arange(lines.height) + above + 1)
-    whole = cache(lambda: read_grid(data, reading.separator))
+    whole = cache(lambda: grid_of(data.decode(), reading.separator, decoder))
     return replace(
         grid,
         columns=lambda: whole().columns(),
@@ -80,17 +83,30 @@ def _after_lines(data: bytes, lines: int) -> int:
     return end
 
 
-def _count(text: bytes, character: str) -> int:
+def _count(text: bytes | memoryview, character: str) -> int:
     """Several times faster than `bytes.count`, and other threads can run meanwhile."""
     return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(character)))
 
 
-def _count_lines(text: bytes) -> int:
-    return _count(text, "\n") + (not text.endswith(b"\n"))
+def _count_lines(text: bytes | memoryview) -> int:
+    return _count(text, "\n") + (text[-1:] != b"\n")
+
+
+def _places(text: bytes, character: str) -> np.ndarray:
+    if character.encode() not in text:
+        return np.empty(0, np.intp)
+    return np.flatnonzero(np.frombuffer(text, np.uint8) == ord(character))
+
+
+def _are_among(text: bytes, places: np.ndarray, characters: str) -> np.ndarray:
+    """Whether the text has one of the characters at each place."""
+    is_wanted = np.zeros(256, bool)
+    is_wanted[list(characters.encode())] = True
+    return is_wanted[np.frombuffer(text, np.uint8).take(places, mode="clip")]
 
 
 def _has_lone_return(text: bytes) -> bool:
-    return b"\r" in text and _count(text, "\r") != text.count(b"\r\n")
+    return not _are_among(text, _places(text, "\r") + 1, "\n").all()
 
 
 def _check_heading(text: bytes) -> None:
@@ -99,10 +115,15 @@ def _check_heading(text: bytes) -> None:
         raise _Irregular
 
 
-def _number_names(top: Table) -> list[str]:
-    """The columns of plain numbers with a decimal point. Whole numbers may be codes."""
+def _number_names(top: Table, separator: str) -> tuple[list[str], str]:
+    """The columns of plain numbers with the usual decimal mark, and that mark.
+
+    Whole numbers may be codes, so they stay text.
+    """
     found = {name: read_plain(cells) for name, cells in top.cells.items()}
-    names = [name for name, one in found.items() if one and one.plain and one.decimal == "."]
+    marks = {name: one.decimal for name, one in found.items() if one and one.plain}
+    decimal = max(".,".replace(separator, ""), key=list(marks.values()).count)
+    names = [name for name, mark in marks.items() if mark == decimal]
     if len(names) < max(2, len(found) / 3):
         raise _Irregular  # There is little to gain.
     if next(iter(top.cells.values()))[0] is None:
@@ -110,19 +131,17 @@ def _number_names(top: Table) -> list[str]:
     if top.header is not None:
         # A repeated header must fail to parse, so one of these columns needs a word for a name.
         pairs = list(zip(top.cells, top.header, strict=True))[:HEADER_PROOF]
-        typed = pl.Series(
-            [text.strip() or "0" for name, text in pairs if name in names], dtype=pl.String
-        )
-        if not typed.cast(pl.Float64, strict=False).has_nulls():
+        typed = [text.strip().replace(decimal, ".") or "0" for name, text in pairs if name in names]
+        if not pl.Series(typed, dtype=pl.String).cast(pl.Float64, strict=False).has_nulls():
             raise _Irregular
-    return names
+    return names, decimal
 
 
 def _pieces(data: bytes, start: int) -> list[Piece]:
     pieces, row = [], 0
     while start < len(data):
         end = data.find(b"\n", start + _PIECE) + 1 or len(data)
-        lines = _count_lines(data[start:end])
+        lines = _count_lines(memoryview(data)[start:end])
         pieces.append(Piece(slice(start, end), slice(row, row + lines)))
         start = end
         row += lines
@@ -130,40 +149,59 @@ def _pieces(data: bytes, start: int) -> list[Piece]:
 
 
 def _check_text(text: bytes, separator: str) -> None:
-    """Refuse what would need quotes when written, and blanks that Polars skips around numbers."""
-    if any(sign.encode() in text for sign in '"\0\t,' if sign != separator):
+    """Refuse control characters, and blanks that Polars skips around numbers."""
+    if b"\0" in text or (separator != "\t" and b"\t" in text) or _has_lone_return(text):
         raise _Irregular
-    if _has_lone_return(text):
+    spaces = _places(text, " ")
+    if _are_among(text, np.append(spaces - 1, spaces + 1), f'{separator}"\r\n').any():
         raise _Irregular
-    if b" " in text:
-        lines = b"\n".join([b"", text.replace(separator.encode(), b","), b""])
-        if any(padding in lines for padding in _PADDING):
-            raise _Irregular
 
 
-def _parse(lines: Lines, names: list[str], number_names: list[str]) -> LineCells:
+def _quoted_separators(text: bytes, separator: str) -> int:
+    """How many separators lie in quotes. A pair of those must hold one whole, filled cell."""
+    quotes = _places(text, '"')
+    opens, closes = quotes[0::2], quotes[1::2]
+    if len(opens) != len(closes) or (closes == opens + 1).any():
+        raise _Irregular
+    if not _are_among(text, np.append(opens - 1, closes + 1), f"{separator}\r\n").all():
+        raise _Irregular
+    sizes = closes - opens
+    within = np.arange(sizes.sum()) + np.repeat(closes - sizes.cumsum(), sizes)
+    if _are_among(text, within, "\t\r\n").any():
+        raise _Irregular
+    return int(np.count_nonzero(_are_among(text, within, separator)))
+
+
+def _parse(lines: Lines, names: list[str], number_names: list[str], decimal: str) -> LineCells:
     """Numbers go straight to their places, so that the memory of one piece serves for the next."""
     values = np.empty((len(number_names), lines.height))
     places = {name: place for place, name in enumerate(number_names)}
     types = [pl.Float64 if name in places else pl.String for name in names]
 
     def parse(piece: Piece) -> dict[str, pl.Series]:
-        _check_text(lines.data[piece.span], lines.separator)
-        text = lines.with_commas(piece)
-        columns = dict(zip(names, split(text, types), strict=True))
-        height = piece.rows.stop - piece.rows.start
-        if len(columns[names[0]]) != height or _count(text, ",") != height * (len(names) - 1):
+        text = lines.text(piece)
+        _check_text(text, lines.separator)
+        separators = _count(text, lines.separator) - _quoted_separators(text, lines.separator)
+        columns = dict(zip(names, lines.split(text, types, decimal), strict=True))
+        if len(columns[names[0]]) != piece.height or separators != piece.height * (len(names) - 1):
             raise _Irregular  # A line is short. Polars itself refuses a long one.
+        blank = np.arange(piece.rows.start, piece.rows.stop)
         for name, place in places.items():
             values[place, piece.rows] = columns.pop(name).to_numpy()
-        if np.isnan(values[:, piece.rows]).all(axis=0).any():
-            raise _Irregular  # The row may be blank.
+            blank = blank[np.isnan(values[place, blank])]
+        if len(blank):
+            raise _Irregular  # A row with none of the numbers may be no row of data.
+        if decimal == "," and b"." in text:  # Polars would take a point for a decimal mark too.
+            points = (one.str.count_matches(".", literal=True).sum() for one in columns.values())
+            if sum(points) != _count(text, "."):
+                raise _Irregular
         return columns
 
     rest = parallel_map(parse, lines.pieces)
     values.flags.writeable = False
     texts = {name: pl.concat([piece[name] for piece in rest]).alias("") for name in rest[0]}
-    return LineCells(names, lines, dict(zip(number_names, values, strict=True)), texts)
+    numbers = dict(zip(number_names, values, strict=True))
+    return LineCells(names, lines, numbers, decimal, texts)
 
 
 def _check_rows(cells: LineCells) -> None:

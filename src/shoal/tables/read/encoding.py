@@ -72,11 +72,11 @@ class Decoder:
         except UnicodeError as error:
             raise InputError(f"This is not {self.name} text: {error}.") from error
 
-    def decode_all(self, data: bytes) -> str:
-        """The text of a file that is in memory."""
+    def as_utf8(self, data: bytes) -> bytes:
+        """The text of a file that is in memory, as UTF-8 with no byte-order mark."""
         if self._encoding is None and data.isascii():
-            return data.decode()
-        return "".join(self.decode(io.BytesIO(data)))
+            return data
+        return b"".join(text.encode() for text in self.decode(io.BytesIO(data)))
 
     def _blocks(self, file: IO[bytes]) -> Iterator[str]:
         blocks = iter(partial(file.read, _BLOCK), b"")

@@ -108,8 +108,14 @@ def read_content(path: Path) -> bytes:
     """All that the file unpacks to. It is measured as it comes, since a header may lie."""
     whole = io.BytesIO()
     size = 0
-    with opened(path) as (_, content):
-        while block := content.read(8 * BLOCK):
+    with opened(path) as file:
+        if not file.is_packed and path.is_file():  # Its size is known, so one copy will do.
+            stored = path.stat().st_size
+            start = file.content.read(BLOCK)
+            size = size_as_rows(start) * stored // max(len(start), 1)
+            require_memory(COPIES * size, f"Holding {path}", "Use a part of the file.")
+            return start if len(start) < BLOCK else path.read_bytes()
+        while block := file.content.read(8 * BLOCK):
             size += size_as_rows(block)
             job = f"Holding the first {(whole.tell() + len(block)) / 2**30:,.1f} GiB of {path}"
             require_memory(COPIES * size, job, "Use a part of the file.")

@@ -23,7 +23,7 @@ from shoal.tables.layout.header import find_table
 from shoal.tables.limits import check_cells, check_width
 from shoal.tables.read import workbook
 from shoal.tables.read.arrow_types import any_time_zone, in_known_zones, plain
-from shoal.tables.read.csv import cut_off_notes, read_grid
+from shoal.tables.read.csv import cut_off_notes, grid_of
 from shoal.tables.read.csv_typed import read_typed
 from shoal.tables.read.encoding import Decoder
 from shoal.tables.read.forks import require_polars
@@ -137,7 +137,8 @@ def _from_file(path: Path, reading: Reading) -> Table | Grid:
     if data.startswith(PARQUET):
         raise InputError(f"{path} holds Parquet, which must be a file of its own. Unpack it first.")
     decoder = Decoder(reading.encoding, reading.legacy_encoding)
-    grid = read_typed(data, reading) or read_grid(data, reading.separator, decoder)
+    data = decoder.as_utf8(data)
+    grid = read_typed(data, reading, decoder) or grid_of(data.decode(), reading.separator, decoder)
     return replace(grid, path=path)
 
 
