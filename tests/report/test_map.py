@@ -50,7 +50,8 @@ def test_groups_that_show_or_that_no_map_could_show_keep_their_axes():
 def test_the_flat_neighbours_are_the_nearest():
     points = np.random.default_rng(0).normal(size=(700, 2))
     wanted = NearestNeighbors(n_neighbors=5).fit(points).kneighbors(return_distance=False)
-    assert (np.sort(_flat_neighbours(points)) == np.sort(wanted)).all()
+    asked = np.arange(700)[::-2]
+    assert (np.sort(_flat_neighbours(points, asked)) == np.sort(wanted[asked])).all()
 
 
 def test_equal_rows_neither_hide_the_mixing_nor_part():
@@ -62,6 +63,21 @@ def test_equal_rows_neither_hide_the_mixing_nor_part():
 def test_the_report_says_that_it_is_umap(tmp_path):
     page = shoal.cluster(corners(12)[0], 12).report(tmp_path / "r.html").read_text("utf-8")
     assert "This is a UMAP layout" in page
+
+
+def test_the_map_takes_the_graph_of_the_choice(tmp_path, monkeypatch):
+    monkeypatch.delattr("shoal.analysis.projection.neighbour_graph")
+    page = shoal.cluster(corners(12)[0]).report(tmp_path / "r.html").read_text("utf-8")
+    assert "This is a UMAP layout" in page
+
+
+def test_a_umap_layout_never_loads_scipys_sparse_arrays(tmp_path):
+    np.save(tmp_path / "rows.npy", corners(12)[0])
+    program = (
+        "import sys, shoal; shoal.cluster('rows.npy', 12, 'kmeans').report('r.html');"
+        "assert 'shoal.methods.umap.descent' in sys.modules and 'scipy.sparse' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
 
 
 def test_a_table_whose_groups_show_never_loads_umap(tmp_path):

@@ -3,6 +3,9 @@
 Principal components come first, because their axes have a meaning. A group's *mixing* is the share
 of its rows' nearest neighbours that belong to other groups. Two components hide the groups if the
 groups' mean mixing is high on them, and clearly lower in all columns.
+
+UMAP starts from the components. On public tables that gives as good a map as its spectral start,
+which would load SciPy.
 """
 
 from dataclasses import dataclass
@@ -10,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shoal.core.checks import as_rows
-from shoal.core.duplicates import distinct_rows, first_occurrences
+from shoal.core.duplicates import first_occurrences
 from shoal.core.linalg import leading_axes
 from shoal.core.metrics import Metric
 from shoal.core.neighbours.graph import NeighbourGraph, neighbour_graph
@@ -24,6 +27,7 @@ _MIXING_NEIGHBOURS = 5
 # Lower values give up the axes' meaning sooner. These were set by looking at maps of public tables.
 _LEAST_MIXING = 0.15
 _LEAST_GAIN = 0.1
+_MIXING_ROWS = 150  # of a group, at least. They give its mixing to within 0.03.
 _LEAST_UMAP_ROWS = 50  # fewer can be told apart by eye, and would be all in a few neighbourhoods
 
 
@@ -67,51 +71,56 @@ def umap_if_hidden(
 ) -> np.ndarray | None:
     """UMAP's points for the projection's rows, or None if the projection shows the groups.
 
-    `labels` has each row's group, or -1. A `graph` that is already built spares a search. It must
-    be that of the whole matrix's `distinct_index`, and all its rows are then laid out.
+    `labels` has each row's group, or -1. A `graph` of the whole matrix spares a search, if all its
+    rows are drawn and none repeats.
     """
     rows = projection.rows
     if matrix.shape[1] <= 2 or labels.max() < 1:
         return None
-    drawn, _ = distinct_rows(first_occurrences(matrix[rows]))
+    drawn, places = np.unique(first_occurrences(matrix[rows]), return_inverse=True)
     if len(drawn) < _LEAST_UMAP_ROWS:
         return None
-    flat_mixing = _mixing(_flat_neighbours(projection.points[drawn]), labels[rows[drawn]])
+    rows = rows[drawn]
+    points = projection.points[drawn]
+    labels = labels[rows]
+    asked = _spread_over_groups(labels)
+    flat_mixing = _mixing(labels[asked], labels[_flat_neighbours(points, asked)])
     if flat_mixing < _LEAST_MIXING:
         return None
 
-    from shoal.methods.graph.distinct import distinct_index
     from shoal.methods.umap.fit import UmapSettings, layout
 
     settings = UmapSettings(seed=seed)
-    laid_out = rows if graph is None else slice(None)
-    index, places = distinct_index(fit_index(as_rows(matrix[laid_out]), metric, any_square=True))
-    distinct_labels = np.empty(len(index), labels.dtype)
-    distinct_labels[places] = labels[laid_out]
-    if graph is None:
+    if graph is None or not len(graph.neighbours) == len(rows) == len(matrix):
+        index = fit_index(as_rows(matrix[rows]), metric, any_square=True)
         graph = neighbour_graph(index, settings.n_neighbors - 1, "exact")
-    else:
-        places = places[rows]
-    if flat_mixing - _mixing(graph.neighbours, distinct_labels) < _LEAST_GAIN:
+    if flat_mixing - _mixing(labels[asked], labels[graph.neighbours[asked]]) < _LEAST_GAIN:
         return None
-    return layout(graph, settings, index)[places].astype(np.float64)
+    return layout(graph, settings, start=points)[places].astype(np.float64)
 
 
-def _flat_neighbours(points: np.ndarray) -> np.ndarray:
-    """Each point's nearest others. NumPy finds them, so that a first run compiles no search."""
-    x, y = points.T.astype(np.float32)
+def _spread_over_groups(labels: np.ndarray) -> np.ndarray:
+    """Evenly spaced rows of each group."""
+    groups = (np.flatnonzero(labels == label) for label in np.unique(labels))
+    return np.concatenate([rows[:: max(1, len(rows) // _MIXING_ROWS)] for rows in groups])
+
+
+def _flat_neighbours(points: np.ndarray, asked: np.ndarray) -> np.ndarray:
+    """Some points' nearest others. NumPy finds them, so that a first run compiles no search."""
+    x, y = points.T.astype(np.float32, order="C")
 
     def nearest(span: slice) -> np.ndarray:
-        squares = np.square(x - x[span, None]) + np.square(y - y[span, None])
-        np.fill_diagonal(squares[:, span], np.inf)
+        own = asked[span]
+        squares = np.square(x - x[own, None]) + np.square(y - y[own, None])
+        squares[np.arange(len(own)), own] = np.inf
         return squares.argpartition(_MIXING_NEIGHBOURS)[:, :_MIXING_NEIGHBOURS].copy()
 
-    return np.vstack(parallel_map(nearest, spans(len(x), len(x))))
+    return np.vstack(parallel_map(nearest, spans(len(asked), len(x))))
 
 
-def _mixing(neighbours: np.ndarray, labels: np.ndarray) -> float:
+def _mixing(labels: np.ndarray, neighbours_labels: np.ndarray) -> float:
     """The groups' mean mixing. Each counts the same, so that a small one is not overlooked."""
-    shares = (labels[neighbours[:, :_MIXING_NEIGHBOURS]] != labels[:, None]).mean(axis=1)
+    shares = (neighbours_labels[:, :_MIXING_NEIGHBOURS] != labels[:, None]).mean(axis=1)
     sizes = np.bincount(labels + 1)[1:]
     sums = np.bincount(labels + 1, shares)[1:]
     return float(np.mean(sums[sizes > 0] / sizes[sizes > 0])) if sizes.any() else 0.0

@@ -22,7 +22,8 @@ def row_map(findings: Findings) -> Section:
     job = findings.judging.job
     metric = metric_for(job.metric, job.p)
     share = percent(min(projection.shares.sum().round(9), 1))
-    layout = umap_if_hidden(projection, findings.matrix, labels, metric, job.seed)
+    graph = findings.choice.graph if findings.choice else None
+    layout = umap_if_hidden(projection, findings.matrix, labels, metric, job.seed, graph)
     if own_units := _fits_on_paper(findings):
         points, titles = _own_axes(findings, rows)
         lead = "Each point is a row, at its own values, so the map shows 100% of the variation."

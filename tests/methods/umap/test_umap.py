@@ -18,6 +18,7 @@ from shoal.core.checks import as_rows
 from shoal.core.metrics import metric_for
 from shoal.core.neighbours.graph import neighbour_graph
 from shoal.core.neighbours.index import Index, fit_index
+from shoal.core.rows import from_scipy, to_scipy
 from shoal.methods.umap import descent
 from shoal.methods.umap.fit import UmapSettings, layout, similarity_curve
 from shoal.methods.umap.memberships import fuzzy_graph, memberships
@@ -65,7 +66,7 @@ def test_the_two_directions_of_an_edge_are_joined(mix):
     u = np.zeros((200, 200))
     np.put_along_axis(u, graph.neighbours, memberships(graph.distances), axis=1)
     wanted = mix * (u + u.T - u * u.T) + (1 - mix) * u * u.T
-    assert fuzzy_graph(graph, 1, mix).toarray() == pytest.approx(wanted, abs=2e-3)
+    assert to_scipy(fuzzy_graph(graph, 1, mix)).toarray() == pytest.approx(wanted, abs=2e-3)
 
 
 def test_the_curve_is_umap_learns():
@@ -92,7 +93,8 @@ def test_a_step_follows_the_force(dimensions, b):
     force = 2 * (weights[:, :, None] * pull).sum(axis=1)
     force -= descent._PUSH * 5 * weights.sum(axis=1, keepdims=True) * push.mean(axis=1)
     one = np.ones(1)
-    moved = descent.descend(csr_array(weights), start, descent.Forces(1.5, b), one, one, 0, fixed)
+    graph = from_scipy(csr_array(weights))
+    moved = descent.descend(graph, start, descent.Forces(1.5, b), one, one, 0, fixed)
     wanted = force / np.linalg.norm(force, axis=1, keepdims=True)
     assert moved - start == pytest.approx(wanted, abs=0.01)
 

@@ -120,6 +120,7 @@ class _Chooser:
         if not levels:
             return None
         surveyed = [] if job.method or job.limits.k else self.pool.survey
+        has_all_rows = job.weighted is None and len(self.mass) == len(job.matrix)
         return Choice(
             levels=sorted(levels, key=lambda level: level.k),
             best=levels[0],
@@ -129,6 +130,7 @@ class _Chooser:
             specks=[len(rows) for rows in self.specks],
             tried=[*scored, *(one for one in surveyed if one.k not in ks)],
             k_by_bic=lowest.k if (lowest := lowest_bic(ranked)) else None,
+            graph=self.pool.graph.neighbours if has_all_rows else None,
         )
 
     def _is_handful(self, k: int) -> bool:

@@ -9,6 +9,7 @@ from shoal.methods.options import Options
 if TYPE_CHECKING:
     from shoal.analysis.choice.pool import Scored
     from shoal.analysis.choice.score import Measures
+    from shoal.core.neighbours.graph import NeighbourGraph
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,8 @@ class Choice:
     """Every candidate. Their k leave out the specks."""
     k_by_bic: int | None = None
     """For latent classes, the k of the lowest BIC."""
+    graph: "NeighbourGraph | None" = None
+    """The neighbour graph, if it is that of all the job's rows and they are no resample."""
 
     @property
     def is_sampled(self) -> bool:

@@ -16,12 +16,11 @@ so that little is padding. The points of a panel share their negative samples.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from shoal.core.driver import iterate
 from shoal.core.jit.compile import inline, kernel
 from shoal.core.pool import parallel_map
-from shoal.core.rows import Array
+from shoal.core.rows import Array, Csr
 from shoal.core.simd.intrinsics import full, gather, item, load, store
 from shoal.core.simd.math import rough_power
 from shoal.core.simd.vector import Vec, maximum, minimum, sqrt
@@ -155,22 +154,21 @@ def _move_panels(
                 moved[panel * _PANEL + lane, axis] = positions[panel, axis, lane]
 
 
-def _as_panels(graph: csr_array, order: Array, offsets: Array) -> _Panels:
+def _as_panels(graph: Csr, order: Array, offsets: Array) -> _Panels:
     """The rows of `graph` in that order, longest first. `offsets` has one for each column."""
-    graph = graph[order]
     n = len(order)
-    counts = np.diff(graph.indptr)
-    starts = np.append(0, counts[::_PANEL].cumsum())
-    panel, lane = np.divmod(np.arange(n), _PANEL)
+    counts = np.diff(graph.starts)
+    starts = np.append(0, counts[order[::_PANEL]].cumsum())
+    panel, lane = np.divmod(np.argsort(order), _PANEL)
     # A point's edges lie a slice apart, from its lane of its panel's first slice on.
-    places = np.repeat((starts[panel] - graph.indptr[:-1]) * _PANEL + lane, counts)
-    places += np.arange(0, graph.nnz * _PANEL, _PANEL)
+    places = np.repeat((starts[panel] - graph.starts[:-1]) * _PANEL + lane, counts)
+    places += np.arange(0, len(places) * _PANEL, _PANEL)
     ends = np.zeros(starts[-1] * _PANEL, np.int32)
-    ends[places] = offsets[graph.indices]
+    ends[places] = offsets[graph.columns]
     weights = np.zeros(len(ends), np.float32)
-    weights[places] = graph.data
+    weights[places] = graph.values
     degrees = np.zeros((len(starts) - 1) * _PANEL, np.float32)
-    degrees[:n] = graph.sum(axis=1)
+    degrees[:n] = np.bincount(np.arange(n).repeat(counts), graph.values, n)[order]
     return _Panels(starts, ends, weights, degrees)
 
 
@@ -183,7 +181,7 @@ def _tasks(panels: _Panels, samples: int, dimensions: int) -> list[tuple[int, in
 
 
 def descend(
-    graph: csr_array,
+    graph: Csr,
     start: Array,
     forces: Forces,
     steps: Array,
@@ -200,7 +198,7 @@ def descend(
     n, dimensions = start.shape
     n_targets = graph.shape[1]
     rng = np.random.default_rng(seed)
-    order = np.argsort(-np.diff(graph.indptr), kind="stable")
+    order = np.argsort(-np.diff(graph.starts), kind="stable")
     ranks = np.empty(n, np.int32)
     ranks[order] = np.arange(n)
     target_ranks = ranks if fixed is None else np.arange(n_targets, dtype=np.int32)

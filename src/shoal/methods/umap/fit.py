@@ -22,10 +22,9 @@ from shoal.core.memory import require_memory
 from shoal.core.neighbours.graph import Algorithm, NeighbourGraph, nearest_rows, neighbour_graph
 from shoal.core.neighbours.index import Index
 from shoal.core.pairwise.precomputed import check_query_distances
-from shoal.core.rows import Array, Rows, take
+from shoal.core.rows import Array, Rows, take, to_scipy
 from shoal.methods.graph.distinct import distinct_index
 from shoal.methods.umap.descent import TASK, Forces, descend
-from shoal.methods.umap.init import spectral_start
 from shoal.methods.umap.memberships import directed_graph, fuzzy_graph, memberships
 
 # These were set on the sets of the benchmark `umap`.
@@ -99,7 +98,9 @@ def layout(
     graph = graph._replace(neighbours=graph.neighbours[used], distances=graph.distances[used])
     weights = fuzzy_graph(graph, settings.local_connectivity, settings.set_op_mix_ratio)
     if start is None:
-        start = spectral_start(weights, dimensions, settings.seed, index)
+        from shoal.methods.umap.init import spectral_start  # It loads SciPy.
+
+        start = spectral_start(to_scipy(weights).sorted_indices(), dimensions, settings.seed, index)
     start = start / (np.abs(start).max() or 1)
     start -= start.mean(axis=0)
     start *= _START_WIDTH / (np.ptp(start, axis=0).max() or 1)

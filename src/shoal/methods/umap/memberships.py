@@ -9,12 +9,11 @@ the probability that either holds.
 import math
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from shoal.core.jit.compile import kernel
 from shoal.core.neighbours.graph import NeighbourGraph
 from shoal.core.pool import parallel_map, spans
-from shoal.core.rows import Array
+from shoal.core.rows import Array, Csr
 
 # σ is at least this share of the mean distance. Without a floor, ties at ρ would drive it to zero.
 _LEAST_SIGMA = 1e-3
@@ -75,24 +74,52 @@ def memberships(distances: Array, local_connectivity: float = 1.0) -> Array:
     return found
 
 
-def directed_graph(neighbours: Array, weights: Array, columns: int) -> csr_array:
-    """A sparse row for each row of `neighbours`."""
+def directed_graph(neighbours: Array, weights: Array, columns: int) -> Csr:
+    """A sparse row for each row of `neighbours`, whose columns keep their order."""
     n, k = neighbours.shape
-    dtype = np.int32 if 2 * n * k < 2**31 else np.int64
-    starts = np.arange(n + 1, dtype=dtype) * k
-    return csr_array((weights.ravel(), neighbours.astype(dtype).ravel(), starts), (n, columns))
+    ends = neighbours.astype(np.int32).ravel()
+    return Csr(weights.ravel(), ends, np.arange(n + 1) * k, (n, columns), k)
+
+
+@kernel
+def _join_edges(
+    neighbours: Array, weights: Array, mix: float, filled: Array, columns: Array, values: Array
+) -> None:
+    """Put each edge in the rows of both its ends. `filled` has each row's next free entry."""
+    n, k = neighbours.shape
+    for row in range(n):
+        for rank in range(k):
+            other = neighbours[row, rank]
+            forward = weights[row, rank]
+            backward = 0.0
+            for place in range(k):
+                if neighbours[other, place] == row:
+                    backward = weights[other, place]
+            joined = mix * (forward + backward) + (1 - 2 * mix) * forward * backward
+            columns[filled[row]] = other
+            values[filled[row]] = joined
+            filled[row] += 1
+            if backward == 0:  # If not, the other row has the edge too.
+                columns[filled[other]] = row
+                values[filled[other]] = joined
+                filled[other] += 1
 
 
 def fuzzy_graph(
     graph: NeighbourGraph, local_connectivity: float = 1.0, set_op_mix_ratio: float = 1.0
-) -> csr_array:
-    """The symmetric graph: a mix of the union u + v - uv and the intersection uv of each edge."""
+) -> Csr:
+    """The symmetric graph: a mix of the union u + v - uv and the intersection uv of each edge.
+
+    A row's columns are in no order. SciPy could join the edges, but takes longer to import than a
+    report's map takes to lay out.
+    """
     weights = memberships(graph.distances, local_connectivity)
-    forward = directed_graph(graph.neighbours, weights, len(weights))
-    backward = forward.T.tocsr()
-    forward = backward.T.tocsr()  # now sorted, which SciPy adds and multiplies faster
-    both = forward.multiply(backward)
-    joined = (forward + backward) * set_op_mix_ratio + both * (1 - 2 * set_op_mix_ratio)
-    joined.data[joined.data < _LEAST_WEIGHT] = 0
-    joined.eliminate_zeros()
-    return joined
+    n, k = weights.shape
+    neighbours = np.array(graph.neighbours, np.int32, order="C")
+    starts = np.append(0, (k + np.bincount(neighbours.ravel(), minlength=n)).cumsum())
+    columns = np.empty(starts[-1], np.int32)
+    values = np.zeros(starts[-1], np.float32)
+    _join_edges(neighbours, weights, float(set_op_mix_ratio), starts.copy(), columns, values)
+    kept = np.flatnonzero(values >= _LEAST_WEIGHT)
+    starts = np.searchsorted(kept, starts)
+    return Csr(values[kept], columns[kept], starts, (n, n), int(np.diff(starts).max()))
