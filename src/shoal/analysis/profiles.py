@@ -1,22 +1,36 @@
 """What sets each group apart, in the user's own units."""
 
-from collections import Counter
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
+from shoal.analysis.naming import AVERAGE, NOTICEABLE, Trait, name_groups, texts_of
+from shoal.analysis.quantiles import quantiles
 from shoal.core.pool import parallel_map
 from shoal.tables.columns.classify import Column
 from shoal.tables.labels import short_labels
+from shoal.tables.table import fold
 from shoal.tables.wording import amount, count, percent
 
 MOST_GROUPS = 60
 """How many of the largest groups are described and drawn."""
 FACTS = 3
 _SHORT_NAME = 64  # characters
-_AVERAGE = "close to the average"
-_NOTICEABLE = 0.25  # standard deviations from the average
+_YES_AND_NO = {
+    "yes": "no",
+    "y": "n",
+    "true": "false",
+    "t": "f",
+    "1": "0",
+    "ja": "nein",
+    "oui": "non",
+    "si": "no",
+    "sí": "no",
+}
 
 
 @dataclass(frozen=True)
@@ -34,6 +48,17 @@ class Feature:
             return column.label
         is_tick = len(column.levels) == 1 and column.name.endswith(column.levels[0])
         return column.label if is_tick else f"{column.label}: {self.level_label}"
+
+    @cached_property
+    def is_yes_no(self) -> bool:
+        """Whether its mean is a share of yeses: numbers that are all 0 or 1, or the yes of two."""
+        column = self.column
+        if self.level is not None:
+            return self.level == yes_level(column)
+        if column.unit or column.scores:
+            return False
+        values = self.values()
+        return bool(((values == 0) | (values == 1)).all())
 
     def values(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The known values of `rows`."""
@@ -76,6 +101,7 @@ class Fact:
     value: str
     overall: str
     effect: float
+    """Its size is as in `Profiles.effects`, and its sign that of `value` less `overall`."""
 
     def __str__(self) -> str:
         return f"{self.label}: {self.measure} {self.value}, against {self.overall} overall"
@@ -180,7 +206,7 @@ def profile(
         groups = _with_words(groups, column, keeps_name=bool(features or place))
     found = Profiles(
         sizes=sizes,
-        groups=groups,
+        groups=told_apart(groups),
         features=features,
         effects=effects,
         telling=np.argsort(-between[: len(features)].round(9), kind="stable"),
@@ -194,6 +220,25 @@ def features_of(column: Column) -> list[Feature]:
         return [Feature(column)]
     labels = short_labels(column.levels)
     return [Feature(column, place, labels[level]) for place, level in enumerate(column.levels)]
+
+
+def yes_level(column: Column) -> int | None:
+    """The place of the yes among a category's levels, if they are a yes and a no."""
+    if len(column.levels) != 2:
+        return None
+    levels = [fold(level) for level in column.levels]
+    return next((at for at in (0, 1) if _YES_AND_NO.get(levels[at]) == levels[1 - at]), None)
+
+
+def told_apart(groups: list[Group]) -> list[Group]:
+    """The groups, with its number in the name of each that has another's traits."""
+    keys = [frozenset(map(fold, group.traits)) for group in groups]
+    return [
+        replace(group, traits=(*group.traits[:-1], f"{group.traits[-1]} (group {group.number})"))
+        if keys.count(key) > 1
+        else group
+        for group, key in zip(groups, keys, strict=True)
+    ]
 
 
 def _effects(
@@ -235,26 +280,26 @@ def _describe(
     effects: np.ndarray,
     weights: np.ndarray | None,
 ) -> list[Group]:
-    is_level = np.array([len(feature.column.levels) > 1 for feature in features])
-    # "Mostly retired" says more than "rarely a student".
-    strengths = np.where(is_level, effects, np.abs(effects)).round(9)
-    picks = [_strongest(features, row) for row in strengths]
-    names = _names(features, effects, picks)
+    names = name_groups(members, features, effects, weights)
+    picks = [_telling(features, own, name) for own, name in zip(effects, names, strict=True)]
+
+    def facts_of(place: int) -> dict[int, Fact]:
+        shown = {group: rows for group, rows in enumerate(members) if place in picks[group]}
+        return _facts(features[place], shown, effects[:, place], weights)
+
     places = list({place for picked in picks for place in picked})
-    typical = parallel_map(lambda place: _typical(features[place], slice(None), weights), places)
-    overall = dict(zip(places, typical, strict=True))
-
-    def describe(number: int) -> Group:
-        rows = members[number]
-        facts = [
-            _fact(features[p], _typical(features[p], rows, weights), overall[p], effects[number, p])
-            for p in picks[number]
-        ]
-        traits, known = names[number], [fact for fact in facts if fact]
-        own = None if weights is None else weights[rows]
-        return Group(number, tuple(traits), rows, len(rows), known, row_weights=own)
-
-    return parallel_map(describe, range(len(members)))
+    facts = dict(zip(places, parallel_map(facts_of, places), strict=True))
+    return [
+        Group(
+            number,
+            texts_of(names[number], effects[number]) if len(rows) else ("empty",),
+            rows,
+            len(rows),
+            [facts[place][number] for place in picks[number] if number in facts[place]],
+            row_weights=None if weights is None else weights[rows],
+        )
+        for number, rows in enumerate(members)
+    ]
 
 
 def _with_words(groups: list[Group], column: Column, keeps_name: bool) -> list[Group]:
@@ -263,9 +308,11 @@ def _with_words(groups: list[Group], column: Column, keeps_name: bool) -> list[G
 
     named = []
     found = telling_terms(column.values, [group.rows for group in groups])
-    for group, terms in zip(groups, found, strict=True):
+    for group, (terms, coverage) in zip(groups, found, strict=True):
         traits = [term.text for term in terms]
-        if keeps_name and (group.name != _AVERAGE or not traits):
+        if traits and coverage <= 0.5:
+            traits[0] = f"words like {traits[0]}"
+        if keeps_name and (group.traits != (AVERAGE,) or not traits):
             traits += group.traits
         traits = traits or ["no words of its own"]
         facts = [
@@ -284,86 +331,73 @@ def _short_name(traits: tuple[str, ...]) -> str:
     return ", ".join(traits[:kept]) + ", …" * (kept < len(traits))
 
 
-def _strongest(features: list[Feature], strength: np.ndarray) -> list[int]:
-    """The places of the features that stand out most, one for each column."""
+def _telling(features: list[Feature], effects: np.ndarray, name: list[Trait]) -> list[int]:
+    """The places of a group's facts, one for each column: its name's, and then the strongest."""
+    is_level = np.array([len(feature.column.levels) > 1 for feature in features])
+    # "Often retired" says more than "rarely a student".
+    strengths = np.where(is_level, effects, np.abs(effects)).round(9)
     picked: dict[str, int] = {}
-    for place in np.argsort(-strength, kind="stable"):
-        picked.setdefault(features[place].column.name, int(place))
+    for place in chain((trait.place for trait in name), np.argsort(-strengths, kind="stable")):
+        feature = features[place]
+        if feature.level is not None and (yes := yes_level(feature.column)) is not None:
+            place += yes - feature.level
+        picked.setdefault(feature.column.name, int(place))
         if len(picked) == FACTS:
             break
     return list(picked.values())
 
 
-def _names(features: list[Feature], effects: np.ndarray, picks: list[list[int]]) -> list[list[str]]:
-    """Two traits for each group, and more detail for those that would share a name."""
-
-    def name(number: int, traits: int, graded: bool) -> list[str]:
-        parts = []
-        for place in picks[number][:traits]:
-            effect, feature = effects[number, place], features[place]
-            if abs(effect) >= _NOTICEABLE:
-                grade = "very " if abs(effect) > 1.5 else "slightly " if abs(effect) < 0.6 else ""
-                # "High" alone would mislead beside a group that is far higher.
-                outdone = abs(effect) < 0.75 and (effects[:, place] / effect).max() > 2
-                grade = "slightly " if outdone else grade if graded else ""
-                word = grade + ("high" if effect > 0 else "low")
-                if feature.level is None:
-                    parts.append(f"{word} {feature.label}")
-                else:
-                    parts.append(feature.label if effect > 0 else f"not {feature.label}")
-        return parts
-
-    names = [name(number, 2, False) for number in range(len(picks))]
-    for traits, graded in ((FACTS, False), (FACTS, True)):
-        uses = Counter(map(frozenset, names))
-        names = [
-            name(n, traits, graded) if uses[frozenset(old)] > 1 else old
-            for n, old in enumerate(names)
-        ]
-    return [parts or [_AVERAGE] for parts in names]
-
-
-@dataclass(frozen=True)
-class _Typical:
+class _Typical(NamedTuple):
     median: float
     mean: float
-    few_values: bool
+    has_two_values: bool
 
 
 def _typical(feature: Feature, rows: np.ndarray | slice, weights: np.ndarray | None) -> _Typical:
-    values = feature.values(rows)
-    if (own := feature.weights(weights, rows)) is not None:
-        return _weighted_typical(values[own > 0].astype(np.float64), own[own > 0])
+    values, own = feature.values(rows), feature.weights(weights, rows)
+    if own is not None:
+        values, own = values[own > 0], own[own > 0]
     if not len(values):
         return _Typical(np.nan, np.nan, False)
-    values, half = values.astype(np.float64), len(values) // 2
-    mean = float(values.mean())
-    values.partition(half)  # NumPy's median asks for two places, which is several times slower.
-    lower = values[half] if len(values) % 2 else values[:half].max()
-    ends = (values == values.min()) | (values == values.max())
-    return _Typical(float(lower / 2 + values[half] / 2), mean, bool(ends.all()))
+    mean = float(np.average(values.astype(np.float64, copy=False), weights=own))
+    if feature.level is not None:
+        return _Typical(mean, mean, True)
+    least, median, greatest = quantiles(values, (0, 0.5, 1), own)
+    return _Typical(median, mean, bool(((values == least) | (values == greatest)).all()))
 
 
-def _weighted_typical(values: np.ndarray, weights: np.ndarray) -> _Typical:
-    """With whole weights, that of the values so often repeated."""
-    if not len(values):
-        return _Typical(np.nan, np.nan, False)
-    order = np.argsort(values)
-    below = np.cumsum(weights[order]) / weights.sum()
-    middle = values[order[np.searchsorted(below, [0.5 - 1e-12, 0.5 + 1e-12])]]
-    ends = (values == values.min()) | (values == values.max())
-    mean = float(np.average(values, weights=weights))
-    return _Typical(float((middle / 2).sum()), mean, bool(ends.all()))
-
-
-def _fact(feature: Feature, here: _Typical, overall: _Typical, effect: float) -> Fact | None:
-    if np.isnan(here.median):
-        return None
+def _facts(
+    feature: Feature,
+    members: dict[int, np.ndarray],
+    effects: np.ndarray,
+    weights: np.ndarray | None,
+) -> dict[int, Fact]:
+    """Of one feature, for those groups that have values. All get the same overall figure."""
+    overall = _typical(feature, slice(None), weights)
+    found = {group: _typical(feature, rows, weights) for group, rows in members.items()}
+    found = {group: here for group, here in found.items() if not np.isnan(here.mean)}
     # The median resists strays, but says nothing where most rows share one value.
-    if overall.few_values or (here.median - overall.median) * effect <= 0:
-        measure, pair = "average" if feature.level is None else "share", (here.mean, overall.mean)
+    has_telling_median = not overall.has_two_values and all(
+        here.median != overall.median or abs(effects[group]) < NOTICEABLE
+        for group, here in found.items()
+    )
+    values = [one.median if has_telling_median else one.mean for one in (overall, *found.values())]
+    if feature.level is not None or (overall.has_two_values and feature.is_yes_no):
+        measure, texts = "share", list(map(percent, values))
     else:
-        measure, pair = "median", (here.median, overall.median)
-    shown = ([feature.show(value, digits) for value in pair] for digits in range(3, 8))
-    texts = next((t for t in shown if t[0] != t[1]), [feature.show(value) for value in pair])
-    return Fact(feature.label, measure, texts[0], texts[1], float(effect))
+        measure, texts = "median" if has_telling_median else "average", _shown(feature, values)
+    return {
+        group: Fact(
+            feature.label, measure, text, texts[0], math.copysign(effects[group], value - values[0])
+        )
+        for group, text, value in zip(found, texts[1:], values[1:], strict=True)
+    }
+
+
+def _shown(feature: Feature, values: list[float]) -> list[str]:
+    """With as few digits as tell the first value from the others."""
+    for digits in range(3, 8):
+        texts = [feature.show(value, digits) for value in values]
+        if texts[0] not in texts[1:]:
+            return texts
+    return [feature.show(value) for value in values]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from shoal.analysis.profiles import Fact, Feature, Group
+from shoal.analysis.profiles import Fact, Feature, Group, told_apart
 from shoal.tables.kinds.curves import Curves
 from shoal.tables.kinds.places import centre_and_distances
 from shoal.tables.wording import amount, shorten
@@ -19,6 +19,8 @@ _PLAIN_WORDS = {
     "low recency": "recent",
     "high tenure": "long-standing",
     "low tenure": "new",
+    "no recency": "recent",
+    "no tenure": "new",
 }
 _SAMPLE = 10_000  # places, which stand for all
 _BEGUN = 0.05  # of a rise or fall, before and after which a curve is still
@@ -35,7 +37,7 @@ def with_names(findings: "Findings") -> "Findings":
         groups = [replace(g, traits=(n,)) for g, n in zip(groups, names, strict=True)]
     if findings.kind == "places":
         groups = [replace(group, facts=_place_facts(findings, group)) for group in groups]
-    return replace(findings, profiles=replace(findings.profiles, groups=groups))
+    return replace(findings, profiles=replace(findings.profiles, groups=told_apart(groups)))
 
 
 def group_figures(findings: "Findings") -> list[dict[str, Any]]:
@@ -55,10 +57,11 @@ def group_figures(findings: "Findings") -> list[dict[str, Any]]:
     return [{"revenue": round(one, 2), "revenue_share": one / total} for one in revenues]
 
 
-def _plain(name: str) -> str:
-    for term, word in _PLAIN_WORDS.items():
-        name = name.replace(term, word)
-    return name
+def _plain(trait: str) -> str:
+    term = trait.removeprefix("slightly ")
+    if term not in _PLAIN_WORDS:
+        return trait
+    return _PLAIN_WORDS[term] if term == trait else f"fairly {_PLAIN_WORDS[term]}"
 
 
 def _extent(findings: "Findings", group: Group) -> dict[str, float]:

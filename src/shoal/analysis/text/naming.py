@@ -33,7 +33,13 @@ class Term(NamedTuple):
     overall: float
 
 
-def telling_terms(texts: np.ndarray, members: list[np.ndarray]) -> list[list[Term]]:
+class Terms(NamedTuple):
+    terms: list[Term]
+    coverage: float
+    """The share of the group's texts that hold at least one of them."""
+
+
+def telling_terms(texts: np.ndarray, members: list[np.ndarray]) -> list[Terms]:
     """For the rows of each group, the terms that set them apart most, with no word twice."""
     parts = [_some(rows, _GROUP_ROWS) for rows in members]
     parts.append(_some(np.arange(len(texts)), _OVERALL_ROWS))
@@ -52,7 +58,7 @@ def telling_terms(texts: np.ndarray, members: list[np.ndarray]) -> list[list[Ter
     )
     rows = pl.DataFrame(
         {"text": places.astype(np.uint32), "part": np.arange(len(parts)).repeat(sizes)}
-    )
+    ).with_row_index("row")
     uses = counts.join(nameable, on="term").join(rows, on="text")
     shares = uses.group_by("part", "term", "words").len()
     shares = shares.with_columns(share=shares["len"] / sizes[shares["part"].to_numpy()])
@@ -72,19 +78,26 @@ def telling_terms(texts: np.ndarray, members: list[np.ndarray]) -> list[list[Ter
         .group_by("part", maintain_order=True)
         .head(_CANDIDATES)
     )
-    return [_without_repeats(scored.filter(part=group)) for group in range(len(members))]
+    uses = uses.join(scored, on=["part", "term"], how="semi")
+
+    def terms_of(group: int) -> Terms:
+        picked = _without_repeats(scored.filter(part=group))
+        holding = uses.filter(pl.col("term").is_in(list(picked)), part=group)["row"].n_unique()
+        return Terms(list(picked.values()), holding / max(int(sizes[group]), 1))
+
+    return list(map(terms_of, range(len(members))))
 
 
-def _without_repeats(scored: pl.DataFrame) -> list[Term]:
+def _without_repeats(scored: pl.DataFrame) -> dict[str, Term]:
     joined = pl.col("term").str.replace(rf"([{UNSPACED}]\p{{M}}*) ([{UNSPACED}])", "${1}${2}")
-    picked: list[Term] = []
+    picked: dict[str, Term] = {}
     seen: set[str] = set()
     for term, shown, share, overall in scored.select(
         "term", joined.alias("shown"), "share", "overall"
     ).iter_rows():
         words = {re.sub(r"(?<=\w{3})s$", "", word) for word in term.split()}  # nor its plural
         if len(picked) < _TERMS and not words & seen:
-            picked.append(Term(shown, share, overall))
+            picked[term] = Term(shown, share, overall)
             seen |= words
     return picked
 
