@@ -1,6 +1,7 @@
 """A tree of merges, coloured by cluster. Only its top is drawn, however large it is."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,29 +10,45 @@ from shoal.plots.style import INK, Figure, axis, colour, figure, inert, labelled
 
 _LONGEST_NAME = 24
 _LEGEND = 12
+_WEDGE = 0.35  # Half of a wedge's base, as a share of its tip's room.
 
 
-def dendrogram(
-    matrix: np.ndarray,
-    starts: np.ndarray,
-    labels: np.ndarray,
-    row_names: Callable[[np.ndarray], list[str]],
-    group_names: Mapping[int, str],
-    most: int,
-) -> Figure:
+@dataclass(frozen=True)
+class Top:
+    """The top of a tree, laid out. The arrays but `tips` and `merges` are by node."""
+
+    tips: np.ndarray
+    """The lowest nodes that are drawn, from left to right."""
+    merges: np.ndarray
+    sizes: np.ndarray
+    heights: np.ndarray
+    groups: np.ndarray
+    """The label of all rows under a node, or -1 if they differ."""
+    places: dict[int, float]
+    lines: dict[int, list[tuple[Any, Any]]]
+    """For each group, the points of its branches. None lifts the pen."""
+
+    def traces(self, names: Mapping[int, str], width: float = 1.6) -> list[dict[str, Any]]:
+        return [_branches(group, self.lines[group], names, width) for group in sorted(self.lines)]
+
+
+def top_of_tree(
+    matrix: np.ndarray, starts: np.ndarray, labels: np.ndarray, most: int, to_scale: bool = False
+) -> Top:
     """The top `most` branches of a linkage matrix. `starts` is each node's first place.
 
-    A branch has the colour of its rows' label, or is grey if they differ.
+    The tips stand at 0, 1, 2... or, `to_scale`, over their rows, of which each is 1 wide.
     """
     n = len(labels)
     top = np.arange(max(n - most, 0), n - 1)
     children = matrix[top, :2].astype(np.int64)
     tips = np.setdiff1d(children, top + n) if n > 1 else np.array([0])
     tips = tips[np.argsort(starts[tips])]
-    sizes, heights = np.append(np.ones(n, int), matrix[:, 3].astype(int)), np.zeros(2 * n - 1)
-    heights[n:] = matrix[:, 2]
+    sizes = np.append(np.ones(n, int), matrix[:, 3].astype(int))
+    heights = np.append(np.zeros(n), matrix[:, 2])
     groups = _groups(labels, starts, sizes)
-    places = {int(tip): float(place) for place, tip in enumerate(tips)}
+    middles = starts[tips] + sizes[tips] / 2 if to_scale else np.arange(len(tips), dtype=float)
+    places = dict(zip(tips.tolist(), middles.tolist(), strict=True))
     lines: dict[int, list[tuple[Any, Any]]] = {int(groups[tip]): [] for tip in tips}
     for node, (left, right) in zip((top + n).tolist(), children.tolist(), strict=True):
         places[node] = (places[left] + places[right]) / 2
@@ -43,28 +60,44 @@ def dendrogram(
                 [(x, y), (places[node], y), (None, None)]
             )
     for tip in tips[tips >= n].tolist():
-        x = places[tip]
-        wedge = [(x, heights[tip]), (x - 0.35, 0), (x + 0.35, 0), (x, heights[tip]), (None, None)]
-        lines[int(groups[tip])] += wedge
-    names = dict(zip(tips[tips < n].tolist(), row_names(tips[tips < n]), strict=True))
-    texts = [names.get(tip, f"{sizes[tip]:,} rows") for tip in tips.tolist()]
-    nodes, texts_above = np.append(tips, top + n), [f"{size:,} rows" for size in sizes[top + n]]
-    shown = [text if len(text) <= _LONGEST_NAME else text[:_LONGEST_NAME] + "…" for text in texts]
-    traces = [_branches(group, lines[group], group_names) for group in sorted(lines)]
-    traces.append(_marks(nodes, places, heights, groups, texts + texts_above, group_names))
+        x, y = places[tip], heights[tip]
+        half = _WEDGE * (int(sizes[tip]) if to_scale else 1)
+        lines[int(groups[tip])] += [(x, y), (x - half, 0), (x + half, 0), (x, y), (None, None)]
+    return Top(tips, top + n, sizes, heights, groups, places, lines)
+
+
+def dendrogram(
+    matrix: np.ndarray,
+    starts: np.ndarray,
+    labels: np.ndarray,
+    row_names: Callable[[np.ndarray], list[str]],
+    group_names: Mapping[int, str],
+    most: int,
+) -> Figure:
+    """`top_of_tree`, upright. A branch has its rows' label's colour, or is grey if they differ."""
+    n = len(labels)
+    top = top_of_tree(matrix, starts, labels, most)
+    leaves = top.tips[top.tips < n]
+    names = dict(zip(leaves.tolist(), row_names(leaves), strict=True))
+    nodes = np.append(top.tips, top.merges)
+    texts = [names.get(node, f"{top.sizes[node]:,} rows") for node in nodes.tolist()]
+    shown = [
+        text if len(text) <= _LONGEST_NAME else text[:_LONGEST_NAME] + "…"
+        for text in texts[: len(top.tips)]
+    ]
+    highest = float(top.heights.max()) or 1.0
     return figure(
-        traces,
+        [*top.traces(group_names), _marks(top, nodes, texts, group_names)],
         520,
-        xaxis=labelled_axis(shown, range=[-1, len(tips)], tickangle=-90, tickfont={"size": 10}),
-        yaxis=axis("Height", rangemode="tozero"),
-        shapes=_cut_line(heights[n:], groups[n:]),
-        showlegend=1 < len(lines) - (-1 in lines) <= _LEGEND,
+        xaxis=labelled_axis(shown, range=[-1, len(shown)], tickangle=-90, tickfont={"size": 10}),
+        yaxis=axis("Height", range=[-0.02 * highest, 1.04 * highest]),
+        shapes=_cut_line(top.heights[n:], top.groups[n:]),
+        showlegend=1 < len(top.lines) - (-1 in top.lines) <= _LEGEND,
         legend={"orientation": "h", "y": 1, "yanchor": "bottom", "itemclick": False},
     )
 
 
 def _groups(labels: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The label of all rows under each node, or -1."""
     listed = np.empty_like(labels)
     listed[starts[: len(labels)]] = labels
     runs = np.append(0, np.cumsum(listed[1:] != listed[:-1]))
@@ -72,14 +105,14 @@ def _groups(labels: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> np.nda
 
 
 def _branches(
-    group: int, points: list[tuple[Any, Any]], names: Mapping[int, str]
+    group: int, points: list[tuple[Any, Any]], names: Mapping[int, str], width: float
 ) -> dict[str, Any]:
     return {
         "type": "scatter",
         "mode": "lines",
         "x": [x for x, _ in points],
         "y": [None if y is None else float(y) for _, y in points],
-        "line": {"color": colour(group), "width": 1.6},
+        "line": {"color": colour(group), "width": width},
         "fill": "toself",
         "fillcolor": "rgba({}, {}, {}, 0.3)".format(*bytes.fromhex(colour(group)[1:])),
         "hoverinfo": "skip",
@@ -89,26 +122,22 @@ def _branches(
 
 
 def _marks(
-    nodes: np.ndarray,
-    places: dict[int, float],
-    heights: np.ndarray,
-    groups: np.ndarray,
-    texts: list[str],
-    names: Mapping[int, str],
+    top: Top, nodes: np.ndarray, texts: list[str], names: Mapping[int, str]
 ) -> dict[str, Any]:
     """A dot on each node, which also carries its tooltip."""
+    groups = top.groups[nodes].tolist()
     tooltips = [
         inert(text)
-        + (f"<br>height {heights[node]:.4g}" if heights[node] else "")
+        + (f"<br>height {top.heights[node]:.4g}" if top.heights[node] else "")
         + (f"<br>{inert(names.get(group, f'cluster {group}'))}" if group >= 0 else "")
-        for node, group, text in zip(nodes, groups[nodes].tolist(), texts, strict=True)
+        for node, group, text in zip(nodes, groups, texts, strict=True)
     ]
     return {
         "type": "scatter",
         "mode": "markers",
-        "x": [places[node] for node in nodes.tolist()],
-        "y": heights[nodes].tolist(),
-        "marker": {"size": 4, "color": [colour(group) for group in groups[nodes].tolist()]},
+        "x": [top.places[node] for node in nodes.tolist()],
+        "y": top.heights[nodes].tolist(),
+        "marker": {"size": 4, "color": list(map(colour, groups))},
         "hovertext": tooltips,
         "hoverinfo": "text",
         "showlegend": False,

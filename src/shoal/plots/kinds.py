@@ -4,7 +4,17 @@ import math
 
 import numpy as np
 
-from shoal.plots.style import GREY, Figure, axis, colour, figure, inert, labelled_axis, rounded
+from shoal.plots.style import (
+    GREY,
+    Figure,
+    axis,
+    colour,
+    figure,
+    inert,
+    labelled_axis,
+    rounded,
+    titled,
+)
 
 _TICKS = 5
 
@@ -27,8 +37,12 @@ def paired_shares(names: list[str], rows: list[float], revenue: list[float], uni
     ]
     return figure(
         traces,
-        90 + 48 * len(names),
-        xaxis=axis(tickformat=".0%", fixedrange=True),
+        40 + 48 * len(names),
+        xaxis=axis(
+            visible=False,
+            fixedrange=True,
+            range=[min(0, *revenue) * 1.6, 1.3 * max(*rows, *revenue)],
+        ),
         yaxis=labelled_axis(names, autorange="reversed"),
         showlegend=True,
         legend={"orientation": "h", "y": 1.02, "yanchor": "bottom"},
@@ -55,15 +69,15 @@ def curves(
     thick = {"line": {"color": colour(group), "width": 4}, "hovertext": "median"}
     traces.append(common | thick | {"y": rounded(median)})
     at = np.unique(np.linspace(0, len(times) - 1, _TICKS).round().astype(int))
+    ticks = [inert(labels[place]) for place in at]
     low, high = limits
     room = (high - low) / 20
     return figure(
         traces,
         290,
-        xaxis=axis(tickvals=times[at].tolist(), ticktext=[inert(labels[place]) for place in at]),
+        xaxis=axis(tickvals=times[at].tolist(), ticktext=ticks, tickangle=0),
         yaxis=axis(value, range=[low - room, high + room]),
-        title={"text": inert(title), "x": 0.01, "font": {"size": 13, "weight": 600}},
-        margin={"l": 10, "r": 28, "t": 44, "b": 10},
+        **titled(title),
     )
 
 

@@ -1,6 +1,7 @@
 """What every figure shares: colours, type, and the rule that users' text stays text."""
 
 import html
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -23,12 +24,31 @@ COLOURS = (
 )  # fmt: skip
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "cross", "triangle-down", "x")
 GREY, INK, GRID = "#A9B0B8", "#1F2933", "#E8EBEF"
+# For a category's levels: not the groups' colours, which mean something else on the same page.
+# There is a row for each of several categories that are seen together.
+LEVEL_COLOURS = (
+    ("#2B3A55", "#7C9CBF", "#DDCC77", "#AA4499", "#117733", "#CC6677", GREY),
+    ("#5B2C83", "#B8E186", "#C2A5CF", "#4D9221", "#F1B6DA", "#8C510A", GREY),
+    ("#01665E", "#DFC27D", "#80CDC1", "#8C510A", "#C51B7D", "#542788", GREY),
+)
+# From far below the average to far above it, and light enough to write on.
+DIVERGING = ("#4F9BCB", "#A7CFE4", "#F7F7F7", "#F7B799", "#E0705A")
+FAR = 2  # standard deviations
+DIVERGING_WORDS = ("far below", "below", "average", "above", "far above")
 FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Liberation Sans', Arial, sans-serif"
 
 
 def colour(group: int) -> str:
     """The colour of a group; grey for -1, the rows in none."""
     return GREY if group < 0 else COLOURS[group % len(COLOURS)]
+
+
+def shades(shares: np.ndarray, scale: Sequence[str]) -> list[str]:
+    """The colours at `shares`, from 0 to 1, of the way along a scale."""
+    stops = np.array([list(bytes.fromhex(one[1:])) for one in scale])
+    along = np.linspace(0, 1, len(scale))
+    mixed = np.column_stack([np.interp(shares, along, channel) for channel in stops.T])
+    return [f"#{one.tobytes().hex()}" for one in mixed.round().astype(np.uint8)]
 
 
 def inert(text: str) -> str:
@@ -56,9 +76,15 @@ def labelled_axis(labels: list[str], title: str = "", **settings: Any) -> dict[s
     return axis(title, showgrid=False, fixedrange=True, ticklabelstandoff=6, **ticks, **settings)
 
 
-def room_for(labels: list[str], pixels: int) -> dict[str, int]:
-    """A layout's `meta`: the width for labels and `pixels` of plot. A narrower screen scrolls."""
-    return {"least_width": 6 * max(map(len, labels), default=0) + pixels + 40}
+def group_axis(numbers: Sequence[int]) -> dict[str, Any]:
+    """The places 0, 1, 2... labelled with the groups' numbers, which may have gaps."""
+    return labelled_axis(list(map(str, numbers)), "Group", tickangle=0)
+
+
+def titled(title: str) -> dict[str, Any]:
+    """The layout's settings for a title."""
+    text = {"text": inert(title), "x": 0.01, "font": {"size": 14, "weight": 600}}
+    return {"title": text, "margin": {"l": 10, "r": 10, "t": 44, "b": 10}}
 
 
 def figure(traces: list[dict[str, Any]], height: int, **layout: Any) -> Figure:

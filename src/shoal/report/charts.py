@@ -1,21 +1,33 @@
 """The sections of a clustering's report that are figures."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from shoal.analysis.findings import Findings
-from shoal.analysis.profiles import MOST_GROUPS, Feature, Group
-from shoal.core.pool import parallel_map
+from shoal.analysis.profiles import Feature, Group, yes_level
 from shoal.plots import groups as plots
-from shoal.plots.style import Figure
+from shoal.plots.style import GREY, LEVEL_COLOURS, Figure
 from shoal.report.page import Section, group_title
 from shoal.tables.columns.classify import Column
 from shoal.tables.labels import short_labels
 from shoal.tables.wording import percent
 
-_HEAT_MAP_FEATURES = 30
 SMALL_PLOTS = 6
-_LEVELS = 7
+_LEVELS = len(LEVEL_COLOURS[0])
+_NO = "#D5DAE0"
 _BOXED_ROWS = 20_000
+
+
+def numbers_of(groups: list[Group]) -> list[int]:
+    return [group.number for group in groups]
+
+
+def average_text(feature: Feature, value: float) -> str:
+    """In the user's units, or as a percentage of yeses."""
+    if np.isnan(value):
+        return "no data"
+    return percent(value) if feature.is_yes_no else feature.show(value)
 
 
 def sizes(findings: Findings) -> Section | None:
@@ -23,12 +35,12 @@ def sizes(findings: Findings) -> Section | None:
     if len(groups) < 2:
         return None
     if len(groups) <= plots.FEW:
-        data = {"groups": groups}
+        data = {"groups": groups, "largest": max(group.share for group in groups)}
         return Section("Sizes", template="sizes.html", data=data)
     counts = [group.size if group.weight is None else group.weight for group in groups]
     notes = [f"{group.size_text} ({percent(group.share)})" for group in groups]
     unit = "Rows" if findings.weights is None else "Weight"
-    figure = plots.sizes(counts, list(map(group_title, groups)), notes, unit)
+    figure = plots.sizes(numbers_of(groups), counts, list(map(group_title, groups)), notes, unit)
     return Section("Sizes", figures=[figure])
 
 
@@ -42,44 +54,6 @@ def row_names(findings: Findings, rows: np.ndarray) -> list[str]:
     return shown
 
 
-def heat_map(findings: Findings) -> Section | None:
-    profiles = findings.profiles
-    if findings.k < 2 or findings.kind == "places":  # A mean longitude fails at the date line.
-        return None
-    if not profiles.features:
-        return None
-    places = profiles.telling[:_HEAT_MAP_FEATURES]
-    features = [profiles.features[place] for place in places]
-    bins, shown = findings.labels.astype(np.intp) + 1, len(profiles.groups)
-    sizes = np.bincount(bins, findings.weights)
-    cells = parallel_map(
-        lambda feature: _averages(feature, bins, sizes, findings.weights)[1 : shown + 1], features
-    )
-    lead = (
-        "Each group's average in each column, red where the group is above the rest and blue "
-        "where it is below. The columns that tell the groups apart best come first."
-    )
-    if len(places) < len(profiles.features):
-        lead += f" These are the first {len(places)} of {len(profiles.features):,}."
-    labels = [feature.label for feature in features]
-    return Section("Profiles", lead, [plots.heat_map(profiles.effects.T[places], labels, cells)])
-
-
-def _averages(
-    feature: Feature, bins: np.ndarray, sizes: np.ndarray, weights: np.ndarray | None
-) -> list[str]:
-    """The feature's average in each of the first bins, which have those `sizes`."""
-    values = feature.values()
-    weights = feature.weights(weights)
-    if len(values) < len(bins):
-        bins = bins[~np.isnan(feature.column.values)]
-        sizes = np.bincount(bins, weights, len(sizes))
-    sums = np.bincount(bins, values if weights is None else values * weights, len(sizes))[
-        : MOST_GROUPS + 1
-    ]
-    return [feature.show(x / n) if n else "no data" for x, n in zip(sums, sizes, strict=False)]
-
-
 def distributions(findings: Findings) -> Section | None:
     if findings.kind in ("places", "curves"):  # Their own figures show the spread.
         return None
@@ -89,7 +63,7 @@ def distributions(findings: Findings) -> Section | None:
     figures = [
         _boxes(column, profiles.groups, column.name in logged)
         if column.role == "number"
-        else share_bars(column, crosstab(column, profiles.groups))
+        else share_bars(column, profiles.groups, crosstab(column, profiles.groups))
         for column in map(_as_steps, list(telling.values())[:SMALL_PLOTS])
     ]
     lead = "How the values spread within each group."
@@ -98,7 +72,7 @@ def distributions(findings: Findings) -> Section | None:
             " A box holds the middle half of the group's rows, with a line at the median; "
             "its whiskers hold nine rows in ten."
         )
-        if profiles.sizes[0] > _BOXED_ROWS:
+        if profiles.sizes.max() > _BOXED_ROWS:
             lead += f" Large groups are drawn from a sample of up to {_BOXED_ROWS:,} rows."
     section = Section("The most telling columns", lead, figures, len(profiles.groups) <= 16)
     return section if profiles.groups and figures else None
@@ -113,18 +87,22 @@ def _as_steps(column: Column) -> Column:
         return column
     places = np.where(np.isnan(column.values), -1, np.searchsorted(steps, column.values))
     levels = tuple(Feature(column).show(step, 6) for step in steps)
+    if Feature(column).is_yes_no:
+        levels = tuple("yes" if step else "no" for step in steps)
     return Column(column.name, "category", values=places, levels=levels, short_name=column.label)
 
 
 def _boxes(column: Column, groups: list[Group], logged: bool) -> Figure:
     quantiles = np.full((len(groups), 5), np.nan)
-    for group in groups:
+    for place, group in enumerate(groups):
         rows = group.drawn[:: -(-len(group.rows) // _BOXED_ROWS)]
         if len(values := np.sort(Feature(column).values(rows))):
             places = np.array([0.05, 0.25, 0.5, 0.75, 0.95]) * (len(values) - 1)
-            quantiles[group.number] = np.interp(places, np.arange(len(values)), values)
+            quantiles[place] = np.interp(places, np.arange(len(values)), values)
     low, high = np.fmin.reduce(quantiles, axis=None), np.fmax.reduce(quantiles, axis=None)
-    return plots.boxes(quantiles, column.label, bool(logged and 0 < 10 * low < high))
+    return plots.boxes(
+        numbers_of(groups), quantiles, column.label, bool(logged and 0 < 10 * low < high)
+    )
 
 
 def crosstab(column: Column, groups: list[Group]) -> np.ndarray:
@@ -135,14 +113,35 @@ def crosstab(column: Column, groups: list[Group]) -> np.ndarray:
     )
 
 
-def share_bars(column: Column, table: np.ndarray) -> Figure:
-    present = np.flatnonzero(table.any(axis=0))
+class ShownLevels(NamedTuple):
+    names: list[str]
+    colours: list[str]
+    places: np.ndarray
+    """For each of the column's levels, and last for blank, its place in `names`."""
+
+
+def shown_levels(column: Column, counts: np.ndarray, palette: int = 0) -> ShownLevels:
+    """The levels that have rows, with the last of many as one. A yes comes first, and is dark."""
     names = [*column.levels, "(blank)"]
-    labels = short_labels(names, 22)
-    levels, table = [labels[names[place]] for place in present], table[:, present]
-    if len(levels) > _LEVELS:
-        levels = [*levels[: _LEVELS - 1], "(others)"]
-        table = np.add.reduceat(table, np.arange(_LEVELS), axis=1)
-    return plots.shares(
-        table / np.maximum(table.sum(axis=1, keepdims=True), 1e-300), levels, column.label
-    )
+    labels = short_labels(names, 40)
+    present = np.flatnonzero(counts).tolist()
+    colours = list(LEVEL_COLOURS[palette % len(LEVEL_COLOURS)])
+    if (yes := yes_level(column)) is not None:
+        present.sort(key=lambda place: place != yes)
+        colours[1] = _NO
+    shown = [labels[names[place]] for place in present]
+    if len(shown) > _LEVELS:
+        shown[_LEVELS - 1 :] = ["(others)"]
+    elif counts[-1]:
+        colours[len(shown) - 1] = GREY
+    places = np.zeros(len(names), np.intp)
+    places[present] = np.arange(len(present)).clip(max=_LEVELS - 1)
+    return ShownLevels(shown, colours[: len(shown)], places)
+
+
+def share_bars(column: Column, groups: list[Group], table: np.ndarray) -> Figure:
+    """Of a `crosstab`."""
+    shown = shown_levels(column, table.sum(axis=0))
+    table = table @ np.eye(len(shown.names))[shown.places]
+    shares = table / np.maximum(table.sum(axis=1, keepdims=True), 1e-300)
+    return plots.shares(numbers_of(groups), shares, shown.names, shown.colours, column.label)

@@ -4,24 +4,25 @@ from collections.abc import Callable
 
 from shoal.analysis.findings import Findings
 from shoal.analysis.summary import verdict
-from shoal.methods.table import METHODS
-from shoal.report import charts, examples, judging, levels, others, record, texts
+from shoal.report import charts, examples, judging, levels, others, profiles, record, texts
+from shoal.report.lead import lead
 from shoal.report.map import place_map, row_map
 from shoal.report.page import Section, Toolbar, render
 from shoal.report.rename import name_list
-from shoal.report.tree import tree
-from shoal.tables.wording import count, listing, percent
+from shoal.report.tree import tree, whole_tree
 
 _CARDS = 12
 
 
 def _cards(findings: Findings) -> Section:
     groups = findings.profiles.groups
-    lead = "Each group is named after what sets it apart most. Group 0 is the largest."
+    text = "Each group is named after what sets it apart most."
+    if len(groups) > 1 and findings.profiles.shares.argmax() == 0:
+        text += " Group 0 is the largest."
     if len(groups) < findings.k:
-        lead += f" This page shows the largest {len(groups)} of the {findings.k:,}."
+        text += f" This page shows the largest {len(groups)} of the {findings.k:,}."
     data = {"cards": groups[:_CARDS], "rest": groups[_CARDS:]}
-    return Section("The groups", lead, template="cards.html", data=data)
+    return Section("The groups", text, template="cards.html", data=data)
 
 
 def _of_its_kind(findings: Findings) -> Section | None:
@@ -44,21 +45,33 @@ def _described(findings: Findings) -> Section | None:
     return described_columns(findings)
 
 
+def _heat_map(findings: Findings) -> Section | None:
+    found = whole_tree(findings)
+    if found is None or len(findings.profiles.features) < 2 or findings.kind == "places":
+        return None
+    from shoal.report.heat_map import heat_map
+
+    return heat_map(findings, found)
+
+
 SECTIONS: tuple[Callable[[Findings], Section | None], ...] = (
+    # What was found.
     _cards,
     _described,
-    texts.typical,
-    charts.sizes,
     _of_its_kind,
-    _map,
-    tree,
-    charts.heat_map,
-    charts.distributions,
-    levels.why_this_k,
-    levels.finer_view,
-    judging.stability,
-    examples.example_rows,
+    texts.typical,
     others.other_columns,
+    charts.sizes,
+    profiles.profiles,
+    _map,
+    charts.distributions,
+    examples.example_rows,
+    levels.finer_view,
+    # How it was found, and how far to trust it.
+    tree,
+    _heat_map,
+    levels.why_this_k,
+    judging.stability,
     judging.gold_labels,
     record.how_it_was_made,
 )
@@ -70,7 +83,7 @@ EACH_LEVEL = {
     texts.typical,
     charts.sizes,
     _of_its_kind,
-    charts.heat_map,
+    profiles.profiles,
     charts.distributions,
     examples.example_rows,
     others.other_columns,
@@ -87,23 +100,4 @@ def cluster_report(findings: Findings) -> str:
     source = path.name if path else ""
     judged = findings.trust.verdict.structure, verdict(findings)
     toolbar = Toolbar("toolbar.html", {"names": name_list(findings.profiles.groups)}, (), ())
-    return render(source, findings.headline, _lead(findings), sections, judged, toolbar)
-
-
-def _lead(findings: Findings) -> str:
-    profiles = findings.profiles
-    text = f"Formed by {METHODS[findings.method].title} from {count(len(findings.used), 'column')}."
-    if findings.fit.proof:
-        text += f" {findings.fit.proof.text}"
-    if findings.k < 2 or findings.kind == "places" or findings.judging.job.metric == "correlation":
-        return text
-    whole = "rows" if findings.weights is None else "weight"
-    if any(column.encoder for column in findings.used):
-        return f"{text} The largest holds {percent(profiles.shares[0])} of the {whole}."
-    telling = (profiles.features[place].column.label for place in profiles.telling[:50])
-    names = list(dict.fromkeys(telling))[:3]
-    return (
-        f"{text} The groups differ most in {listing(names)}, and account for "
-        f"{percent(profiles.explained)} of the variation between rows. "
-        f"The largest holds {percent(profiles.shares[0])} of the {whole}."
-    )
+    return render(source, findings.headline, lead(findings), sections, judged, toolbar)

@@ -27,7 +27,8 @@ def example_rows(findings: Findings) -> Section | None:
             "group": group,
             "typical": named(one.typical),
             "borderline": named(
-                [*one.borderline], [f"near group {g}" for g in one.borderline.values()]
+                [*one.borderline],
+                [f"near group {groups[place].number}" for place in one.borderline.values()],
             ),
             "outlying": named(
                 [*one.outlying],
@@ -53,4 +54,6 @@ def _oddity(feature: Feature, row: int) -> str:
     values = feature.values(np.array([row]))
     if feature.level is not None:
         return feature.label if values[0] else f"not {feature.label}"
+    if len(values) and feature.is_yes_no:
+        return f"{feature.label}: {'yes' if values[0] else 'no'}"
     return f"{feature.label}: {feature.show(values[0]) if len(values) else 'missing'}"

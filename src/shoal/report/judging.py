@@ -8,11 +8,14 @@ from shoal.analysis.findings import Findings
 from shoal.analysis.profiles import MOST_GROUPS
 from shoal.analysis.trust.stability import RESAMPLES, SHAKY, STABLE, STARTS, stability_word
 from shoal.plots import judging as plots
+from shoal.plots.style import shades
+from shoal.report.charts import numbers_of
 from shoal.report.page import Section
 from shoal.tables.labels import short_labels
 from shoal.tables.wording import count, listing, percent, quote
 
 _MOST_CLASSES = 40
+_BLUES = ("#F7F7F7", "#6BAED6")
 
 
 def _shown(score: float) -> str:
@@ -23,21 +26,32 @@ def stability(findings: Findings) -> Section | None:
     found, scores = findings.trust.stability, findings.trust.scores
     if math.isnan(found.overall):
         return None
-    by_group = found.groups[:MOST_GROUPS]
+    numbers = numbers_of(findings.profiles.groups)
+    by_group = found.groups[numbers]
     lead = (
         f"The grouping was repeated from {STARTS} other starts, which agree with it at "
         f"{_shown(found.starts)}, and on {RESAMPLES} random selections of two thirds of the rows, "
         f"which agree at {_shown(found.resampled)}; 1 is a perfect repeat. "
         "Each bar shows how well one group came back."
     )
-    if shaky := [str(group) for group in np.flatnonzero(by_group < SHAKY)]:
-        lead += f" Don't rely on group{'s' * (len(shaky) > 1)} {listing(shaky, 10)}."
+    if shaky := [str(numbers[place]) for place in np.flatnonzero(by_group < SHAKY)]:
+        which = f"group{'s' * (len(shaky) > 1)} {listing(shaky, 10)}"
+        lead += f" Don't rely on {'any of them' if len(shaky) == findings.k else which}."
     if "slices" in findings.trust.verdict.groups:
         lead += " Slices can repeat well, too."
-    lead += f" The silhouette is {_shown(scores.silhouette)}, and IV/EV is {_shown(scores.ratio)}."
+    if math.isfinite(scores.silhouette):
+        lead += (
+            f" The silhouette is {scores.silhouette:.2f}: near 1, rows lie far closer to their own "
+            "group than to the next, and at 0 no closer."
+        )
+    if math.isfinite(scores.ratio):
+        lead += (
+            f" The variability within groups over that between them (IV/EV) is {scores.ratio:.2f}: "
+            "for the same number of groups, lower is tighter."
+        )
     words = [stability_word(score) for score in by_group]
     limits = {stability_word(limit): limit for limit in (STABLE, SHAKY)}
-    return Section("Stability", lead, [plots.stability(by_group, words, limits)])
+    return Section("Stability", lead, [plots.stability(numbers, by_group, words, limits)])
 
 
 def gold_labels(findings: Findings) -> Section | None:
@@ -60,5 +74,16 @@ def gold_labels(findings: Findings) -> Section | None:
     largest = largest[np.argsort(table[largest].argmax(axis=1), kind="stable")]
     names = [str(label) for label in gold.classes[largest]]
     classes = list(map(short_labels(names).get, names, names))
-    figure = plots.contingency(table[largest], classes, gold.clusters[:MOST_GROUPS].tolist())
-    return Section("Against the gold labels", lead, [figure])
+    lead += " Each cell counts rows, and is the darker the more of its label's rows it has."
+    rows = [
+        {
+            "label": label,
+            "remark": "",
+            "cells": [f"{n:,}" if n else "" for n in counts.tolist()],
+            "shades": shades(counts / max(counts.sum(), 1), _BLUES),
+        }
+        for label, counts in zip(classes, table[largest], strict=True)
+    ]
+    numbers = gold.clusters[:MOST_GROUPS].tolist()
+    data = {"numbers": numbers, "rows": rows, "overall": False, "key": []}
+    return Section("Against the gold labels", lead, template="shaded.html", data=data)

@@ -18,14 +18,20 @@ _DRAWN_VALUES = 3
 _MOST_PANELS = 24
 
 
+def revenue_shares(findings: Findings) -> list[float]:
+    """Of each group that is shown; none if the transactions have no amounts."""
+    figures = describe.group_figures(findings)
+    return [one["revenue_share"] for one in figures if "revenue_share" in one]
+
+
 def revenue(findings: Findings) -> Section | None:
-    groups, figures = findings.profiles.groups, describe.group_figures(findings)
-    if len(groups) < 2 or "revenue_share" not in figures[0]:
+    groups, shares = findings.profiles.groups, revenue_shares(findings)
+    if len(shares) < 2:
         return None
     figure = kind_plots.paired_shares(
         list(map(group_title, groups)),
         [group.share for group in groups],
-        [one["revenue_share"] for one in figures],
+        shares,
         findings.columns[0].label,
     )
     lead = (

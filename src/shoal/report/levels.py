@@ -15,12 +15,15 @@ from shoal.analysis.profiles import profile
 from shoal.core.errors import warnings_suppressed
 from shoal.methods.table import METHODS
 from shoal.plots import judging as plots
-from shoal.plots.style import Figure
 from shoal.report.page import Section
 from shoal.tables.wording import count
 
 _NOTICEABLE = 0.15  # of a finer group's rows
 _MOST_FINER_GROUPS = 30  # More are no help as a list.
+_BIC_IN_WORDS = (
+    "BIC, the Bayesian information criterion, weighs how well the groups fit the rows against how "
+    "many groups there are. "
+)
 
 
 def why_this_k(findings: Findings) -> Section | None:
@@ -28,11 +31,24 @@ def why_this_k(findings: Findings) -> Section | None:
     if choice is None:
         return None
     limits = findings.request.limits
-    lead = f"{account.reason(choice, limits)} {account.SCORE_IN_WORDS}"
+    lead = f"{account.reason(choice, limits)} {_BIC_IN_WORDS * bool(choice.k_by_bic)}"
+    lead += account.SCORE_IN_WORDS
+    figures = []
+    if values := _curve_values(choice):
+        measure = "The BIC" if choice.k_by_bic else "The best score"
+        better = "lower" if choice.k_by_bic else "higher"
+        caption = f"{measure} at each number of groups ({better} is better)"
+        figures = [plots.curve(values, choice.chosen.k, caption)]
+        is_outscored = not choice.k_by_bic and max(values.values()) > values[choice.chosen.k]
+        if is_outscored and choice.chosen is choice.best:
+            lead += (
+                " Where the curve is higher than at the chosen result, the grouping was only tried "
+                "roughly, had too small a group, or was not clearly better."
+            )
     title = "Why this method" if limits.k else f"Why {count(findings.k, 'group')}"
     rows = [_row(level, choice) for level in choice.levels if level.measures is not None]
     data = {"levels": rows if len(rows) > 1 else []}
-    return Section(title, lead, _curve(choice), template="levels.html", data=data)
+    return Section(title, lead, figures, template="levels.html", data=data)
 
 
 def _row(level: Level, choice: Choice) -> dict[str, Any]:
@@ -46,15 +62,17 @@ def _row(level: Level, choice: Choice) -> dict[str, Any]:
     }
 
 
-def _curve(choice: Choice) -> list[Figure]:
-    best: dict[int, float] = {}
-    for one in sorted(choice.tried, key=lambda one: (one.k, one.score)):
-        best[one.k + len(choice.specks)] = one.score
-    best |= {level.k: level.measures.score() for level in choice.levels if level.measures}
-    if len(best) < 2:
-        return []
-    title = "The score at each number of groups (higher is better)"
-    return [plots.curve(list(best), list(best.values()), choice.chosen.k, title)]
+def _curve_values(choice: Choice) -> dict[int, float]:
+    """At each k, what the choice went by: the lowest BIC, or else the level's or the best score."""
+    values: dict[int, float] = {}
+    if choice.k_by_bic:
+        bics = [(one.candidate.bic, one.k) for one in choice.tried if one.candidate.bic is not None]
+        values = {k + len(choice.specks): bic for bic, k in sorted(bics, reverse=True)}
+    else:
+        for one in sorted(choice.tried, key=lambda one: one.score):
+            values[one.k + len(choice.specks)] = one.score
+        values |= {level.k: level.measures.score() for level in choice.levels if level.measures}
+    return values if len(values) > 1 and choice.chosen.k in values else {}
 
 
 def finer_view(findings: Findings) -> Section | None:

@@ -73,7 +73,7 @@
   const fitted = ({ data, layout }, width) => {
     const isNarrow = width < NARROW;
     Object.assign(layout, { width, showlegend: false, uniformtext: { mode: "hide", minsize: SMALLEST_TYPE } });
-    if (layout.title) layout.margin.t = 12;
+    if (layout.title) layout.margin.t = isNarrow ? 12 : 26; // The buttons stand there.
     delete layout.title;
     if (isNarrow) layout.font.size = 11;
     if (isNarrow || matchMedia("(pointer: coarse)").matches) layout.dragmode = false; // A swipe scrolls.

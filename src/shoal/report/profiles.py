@@ -1,0 +1,97 @@
+"""The table of each group's typical value in each column, shaded by how far it stands out."""
+
+import numpy as np
+
+from shoal.analysis.findings import Findings
+from shoal.analysis.profiles import Fact, Feature, Group, yes_level
+from shoal.analysis.quantiles import quantiles
+from shoal.core.pool import parallel_map
+from shoal.plots.style import DIVERGING, DIVERGING_WORDS, FAR, shades
+from shoal.report.charts import average_text
+from shoal.report.page import Section
+
+_MOST_FEATURES = 30
+
+
+def profiles(findings: Findings) -> Section | None:
+    found = findings.profiles
+    if findings.k < 2 or findings.kind == "places":  # A mean longitude fails at the date line.
+        return None
+    telling = [place for place in found.telling.tolist() if not _is_a_no(found.features[place])]
+    if not telling:
+        return None
+    numbers = [group.number for group in found.groups]
+
+    def row(place: int) -> dict[str, object]:
+        feature = found.features[place]
+        measure, (*cells, overall) = _typical_texts(feature, found.groups, findings)
+        effects = found.effects[numbers, place]
+        if measure == "median":
+            effects = _median_effects(findings, place)
+        along = 0.5 + np.nan_to_num(effects) / (2 * FAR)
+        return {
+            "label": feature.label,
+            "remark": "" if measure == "share" or feature.is_yes_no else measure,
+            "cells": cells,
+            "shades": shades(along, DIVERGING),
+            "overall": overall,
+        }
+
+    rows = parallel_map(row, telling[:_MOST_FEATURES])
+    lead = "Each group's average in each column"
+    if any(one["remark"] == "median" for one in rows):
+        lead += ", or its median where the cards give that"
+    lead += (
+        ". Red is above the figure for all rows, and blue is below it. The columns that tell the "
+        "groups apart best come first."
+    )
+    if len(rows) < len(telling):
+        lead += f" These are the first {len(rows)} of {len(telling):,}."
+    key = list(zip(DIVERGING_WORDS, DIVERGING, strict=True))
+    data = {"numbers": numbers, "rows": rows, "overall": True, "key": key}
+    return Section("Profiles", lead, template="shaded.html", data=data)
+
+
+def _is_a_no(feature: Feature) -> bool:
+    """The share of yeses says all."""
+    return feature.level is not None and yes_level(feature.column) not in (None, feature.level)
+
+
+def _median_effects(findings: Findings, place: int) -> np.ndarray:
+    """How many standard deviations each group's median lies from that of all rows.
+
+    The means' effects would give equal medians different colours.
+    """
+    is_missing = np.isnan(findings.profiles.features[place].column.values)
+    values = np.where(is_missing, np.nan, findings.matrix[:, place].astype(np.float64))
+    values /= np.nanmax(np.abs(values)) or 1.0  # Keeps the squares finite.
+    medians = [
+        quantiles(values[group.rows], [0.5], group.row_weights)[0]
+        for group in findings.profiles.groups
+    ]
+    overall = quantiles(values, [0.5], findings.weights)[0]
+    return np.asarray((np.array(medians) - overall) / (np.nanstd(values) or 1.0))
+
+
+def _typical_texts(
+    feature: Feature, groups: list[Group], findings: Findings
+) -> tuple[str, list[str]]:
+    """The measure, and its value in each group and in all rows. Where a card has it, the card's."""
+    facts: dict[int, Fact] = {
+        group.number: fact
+        for group in groups
+        for fact in group.facts
+        if fact.label == feature.label
+    }
+    first = next(iter(facts.values()), None)
+    measure = first.measure if first else "average"
+
+    def text(rows: np.ndarray | slice) -> str:
+        values, weights = feature.values(rows), feature.weights(findings.weights, rows)
+        if measure == "median":
+            return average_text(feature, quantiles(values, [0.5], weights)[0])
+        is_known = len(values) and (weights is None or weights.any())
+        return average_text(feature, np.average(values, weights=weights) if is_known else np.nan)
+
+    texts = [facts[g.number].value if g.number in facts else text(g.rows) for g in groups]
+    return measure, [*texts, first.overall if first else text(slice(None))]
