@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from shoal.api.clusters import Clustering as Clustering
     from shoal.api.clusters import cluster as cluster
+    from shoal.api.comparison import Comparison as Comparison
     from shoal.api.factors import Factors as Factors
     from shoal.api.factors import factor as factor
     from shoal.api.loading import load as load
@@ -47,6 +48,7 @@ _HOMES = {
     "AgglomerativeClustering": "estimators.hierarchy",
     "BisectingKMeans": "estimators.bisecting",
     "Clustering": "api.clusters",
+    "Comparison": "api.comparison",
     "ConvergenceWarning": "core.errors",
     "Dendrogram": "methods.hierarchy.dendrogram",
     "DivisiveClustering": "estimators.hierarchy",

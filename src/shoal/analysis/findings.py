@@ -116,7 +116,8 @@ class Findings:
 
     @property
     def _generated_names(self) -> tuple[str, ...]:
-        return generated_names({g.number: g.generated_name for g in self.profiles.groups}, self.k)
+        described = {group.number: group.generated_name for group in self.profiles.groups}
+        return generated_names(described, self.numbers)
 
     def at(self, level: Level) -> "Findings":
         """The findings at one of the choice's levels."""
@@ -149,7 +150,12 @@ class Findings:
 
     @property
     def k(self) -> int:
-        return len(self.profiles.sizes)
+        return len(self.numbers)
+
+    @property
+    def numbers(self) -> list[int]:
+        """The groups' numbers: 0 to k - 1, unless a refit has left gaps."""
+        return np.flatnonzero(self.profiles.sizes).tolist()
 
     @property
     def noise(self) -> int:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from shoal.core.errors import InputError
 from shoal.tables.table import fold
-from shoal.tables.wording import quote
+from shoal.tables.wording import listing, quote
 
 if TYPE_CHECKING:
     from shoal.analysis.findings import Findings
@@ -25,15 +25,22 @@ NewNames = Mapping[int, str | None]
 """By group. None or "" takes the user's name away again."""
 
 
-def generated_names(described: Mapping[int, str], k: int) -> tuple[str, ...]:
-    """A different name for each of `k` groups, of which only the largest may be `described`."""
-    names: dict[str, str] = {}
-    for group in range(k):
+def numbers_in(summary: Mapping[str, Any]) -> list[int]:
+    """The numbers of the groups. That of one which a refit found gone has the size 0."""
+    return [number for number, size in enumerate(summary["sizes"]) if size]
+
+
+def generated_names(described: Mapping[int, str], numbers: Sequence[int]) -> tuple[str, ...]:
+    """A different name for each group, by number, and "" in a gap. Not all need be `described`."""
+    names = [""] * (max(numbers, default=-1) + 1)
+    taken = set()
+    for group in numbers:
         name = described.get(group, f"group {group}")
-        while fold(name) in names:  # Models of release 0.3 and before may repeat a name.
+        while fold(name) in taken:  # Models of release 0.3 and before may repeat a name.
             name = f"{name} (group {group})"
-        names[fold(name)] = name
-    return tuple(names.values())
+        names[group] = name
+        taken.add(fold(name))
+    return tuple(names)
 
 
 def shown_names(generated: Sequence[str], given: Mapping[int, str]) -> tuple[str, ...]:
@@ -48,12 +55,12 @@ def updated_names(
         raise InputError('Give the names by group, as in {1: "Savers"}.')
     merged = dict(given)
     for group, name in new.items():
-        number = _checked_group(group, len(generated))
+        number = _checked_group(group, [number for number, own in enumerate(generated) if own])
         merged[number] = _checked_name(number, name)
     merged = {group: name for group, name in sorted(merged.items()) if name}
     firsts: dict[str, int] = {}
     for group, name in enumerate(shown_names(generated, merged)):
-        if (first := firsts.setdefault(fold(name), group)) != group:
+        if name and (first := firsts.setdefault(fold(name), group)) != group:
             raise InputError(
                 f"Groups {first} and {group} would both be called {quote(name)}. "
                 "Each needs a name of its own."
@@ -61,13 +68,16 @@ def updated_names(
     return merged
 
 
-def _checked_group(group: Any, k: int) -> int:
+def _checked_group(group: Any, numbers: list[int]) -> int:
     if isinstance(group, bool) or not isinstance(group, Integral):
         raise InputError(f"A group is given by its number, not by {group!r}.")
     if group == -1:
         raise InputError("-1 marks the rows that are in no group, so it takes no name.")
-    if not 0 <= int(group) < k:
+    if int(group) not in numbers:
+        k = len(numbers)
         known = {0: "There are none.", 1: "The only one is 0."}.get(k, f"They are 0 to {k - 1}.")
+        if numbers != list(range(k)):
+            known = f"The groups are {listing(list(map(str, numbers)), 20)}."
         raise InputError(f"There is no group {group}. {known}")
     return int(group)
 
@@ -91,7 +101,7 @@ def _checked_name(group: int, name: Any) -> str:
 def generated_in(summary: Mapping[str, Any]) -> tuple[str, ...]:
     entries = summary.get("groups", ())
     described = {one["cluster"]: one.get("generated_name", one["name"]) for one in entries}
-    return generated_names(described, summary["k"])
+    return generated_names(described, numbers_in(summary))
 
 
 def given_in(summary: Mapping[str, Any]) -> dict[int, str]:
@@ -119,4 +129,5 @@ def with_given_names(summary: Mapping[str, Any], given: Mapping[int, str]) -> di
 def names_summary(findings: "Findings") -> dict[str, Any]:
     """As much of the summary as holds the names. It needs no judging."""
     groups = [{"cluster": g.number, "name": g.generated_name} for g in findings.profiles.groups]
-    return with_given_names({"k": findings.k, "groups": groups}, findings.given_names)
+    summary = {"k": findings.k, "sizes": findings.profiles.sizes.tolist(), "groups": groups}
+    return with_given_names(summary, findings.given_names)

@@ -1,5 +1,6 @@
 """A prepared matrix, and what the user asked to have done with it."""
 
+import hashlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ from shoal.methods.variables import Variable
 
 CHOOSING_ROWS = 5000
 """The usual sample. More rows would show smaller groups, but slow each of many fits."""
+_DIGESTED_CELLS = 1_000_000
 _USUAL_SHARE = 0.8  # If fewer rows are mostly known, blanks are what the table is like.
 
 
@@ -44,6 +46,17 @@ class ClusteringJob:
     most_groups: int | None = None
     """The largest k to choose where the user has set no limit."""
     weighted: WeightedRows | None = None
+
+    def digest(self) -> str:
+        """Tells these rows and weights from others: in any order, unless they are very many."""
+        rows = self.weighted.matrix if self.weighted else self.matrix
+        some = slice(None, None, -(-rows.size // _DIGESTED_CELLS))
+        weights = [self.weighted.weights[some]] if self.weighted else []
+        with np.errstate(over="ignore"):  # Single precision hides most differences of rounding.
+            words = np.column_stack([rows[some], *weights]).astype(np.float32).view(np.uint32)
+        factors = np.random.default_rng(0).integers(2**63, size=words.shape[1], dtype=np.uint64)
+        hashes = np.einsum("ij,j", words, factors)
+        return f"{len(rows)}:{hashlib.sha256(np.sort(hashes).tobytes()).hexdigest()[:16]}"
 
     def sampled_rows(self, size: int) -> Array:
         """The rising numbers of `size` random rows, or of all."""

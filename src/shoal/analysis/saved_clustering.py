@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from shoal.analysis.group_names import (
     NewNames,
     generated_in,
     given_in,
+    numbers_in,
     shown_names,
     updated_names,
     with_given_names,
@@ -30,7 +31,7 @@ from shoal.methods.table import (
     model_type,
 )
 from shoal.tables.columns.new_units import is_other_size
-from shoal.tables.columns.prepare import Preparation, TextStep
+from shoal.tables.columns.prepare import Preparation, Step, TextStep
 from shoal.tables.labels import short_labels
 from shoal.tables.large.opening import find_large
 from shoal.tables.read.sources import read_table
@@ -38,7 +39,10 @@ from shoal.tables.table import Reading, Table
 from shoal.tables.wording import listing, quote
 
 if TYPE_CHECKING:
+    from shoal.analysis.compare.reference import Reference
     from shoal.analysis.findings import Findings
+
+Value = TypeVar("Value")
 
 _FLOAT64 = np.dtype(np.float64)
 _SPARSE_CELLS = 2_000_000  # of the matrix, from which sparse rows repay their import
@@ -57,6 +61,8 @@ class Labelled:
     """The rows that have no value, and so no group."""
     empty: set[str]
     """The columns that have no value."""
+    values: list[np.ndarray]
+    """For each step of the preparation, its column as it was read."""
 
 
 @dataclass(frozen=True)
@@ -66,8 +72,10 @@ class SavedClustering:
     preparation: Preparation
     model: Model
     ranks: np.ndarray
-    """For each of the model's own labels, the group's number."""
+    """For each of the model's own labels, the group's number; then those of gone groups."""
     summary: dict[str, Any]
+    reference: "Reference | None" = None
+    """What new rows are compared with. Models from before release 0.4 have none."""
 
     @classmethod
     def of(cls, findings: "Findings", summary: dict[str, Any]) -> "SavedClustering":
@@ -75,6 +83,10 @@ class SavedClustering:
         if reading.sheet is not None:
             reading = replace(reading, sheet=findings.table.sheet)
         saved = cls(reading, findings.preparation, findings.fit.model, findings.ranks[:-1], summary)
+        if "structure" in summary:  # Less than a whole summary serves only to predict.
+            from shoal.analysis.compare.reference import reference_of
+
+            saved = replace(saved, reference=reference_of(findings))
         if (origin := findings.table.origin) is None:
             return saved
         from shoal.analysis.kinds.reshape import ReshapedClustering
@@ -95,6 +107,41 @@ class SavedClustering:
         """With the user's `names` added to any that were given before."""
         given = updated_names(generated_in(self.summary), self.given_names, names)
         return replace(self, summary=with_given_names(self.summary, given))
+
+    @property
+    def numbers(self) -> list[int]:
+        """The groups' numbers. After a refit they may have gaps."""
+        return numbers_in(self.summary)
+
+    def recorded(self, key: str, default: Value) -> Value:
+        """An entry of the summary that not every release wrote."""
+        value = self.summary.get(key)
+        return value if type(value) is type(default) else default  # type: ignore[return-value]
+
+    def columns_with_role(self, role: str) -> list[str]:
+        """By their true names, which the summary may have masked."""
+        roles = self.recorded("columns", dict[str, str]()).values()
+        return [
+            name for name, own in zip(self.preparation.names, roles, strict=False) if own == role
+        ]
+
+    @property
+    def weight_column(self) -> str | None:
+        """The column by which the fitted rows were weighted."""
+        if "weighted_sizes" not in self.summary:
+            return None
+        # Others may only look like weights. Earlier releases didn't say which was applied.
+        applied = self.recorded("weights", "")
+        names = self.columns_with_role("weight")
+        return applied if applied in names else next(iter(names), None)
+
+    def column_in(self, table: Table, name: str) -> str | None:
+        """What new rows call a column of the fitted table, if they have it."""
+        with suppress(InputError):
+            [found] = Preparation((Step(name),), self.preparation.names).match(table)
+            is_only_one = len(table.cells) == 1 < len(self.preparation.names)
+            return None if is_only_one and name != self.preparation.steps[0].name else found
+        return None
 
     @cached_property
     def _limits(self) -> np.ndarray:
@@ -157,14 +204,14 @@ class SavedClustering:
         self._require("memberships", lambda model: model.has_memberships)
         shares = cast(MembershipModel, self.model).memberships(rows.matrix, _FLOAT64)
         shares[rows.blank] = 0
-        return self._by_group(shares)
+        return self._by_group(shares, 0)
 
     def distances(self, rows: Labelled) -> np.ndarray:
         """Rows by groups: how far each prepared row lies from each group's centre."""
         self._require("distances", lambda model: model.has_centres)
         distances = cast(CentreModel, self.model).transform(rows.matrix, _FLOAT64)
         distances[rows.blank] = np.nan
-        return self._by_group(distances)
+        return self._by_group(distances, np.inf)
 
     def _require(self, what: str, gives: Callable[[ModelType], bool]) -> None:
         if gives(model_type(self.model)):
@@ -176,9 +223,12 @@ class SavedClustering:
             f"gives no {what}. Form them with the method {', '.join(others)} or {last}."
         )
 
-    def _by_group(self, table: np.ndarray) -> np.ndarray:
-        """Columns in the order of the model's own labels, put in that of the groups."""
-        return table[:, np.argsort(self.ranks[: table.shape[1]])]
+    def _by_group(self, table: np.ndarray, in_gap: float) -> np.ndarray:
+        """Columns in the order of the model's own labels, each put at its group's number."""
+        numbers = self.ranks[: table.shape[1]]
+        placed = np.full((len(table), numbers.max() + 1), in_gap, table.dtype)
+        placed[:, numbers] = table
+        return placed
 
     def _read(self, data: Any, reading: Reading) -> Table:
         return read_table(data, reading)
@@ -200,14 +250,18 @@ class SavedClustering:
         labels = short_labels(self.preparation.names, 60)
         return listing([quote(label) for name, label in labels.items() if name in names])
 
+    def groups_of(self, matrix: Any) -> np.ndarray:
+        """The group of each prepared row."""
+        # Beyond the ranks are noise, and any last clusters that no fitted row fell in.
+        found = np.minimum(self.model.predict(matrix), len(self.ranks))
+        return np.append(self.ranks, np.int32(-1)).take(found)
+
     def _labelled(self, table: Table, reading: Reading) -> Labelled:
         with np.errstate(over="ignore"):  # Such a value is clipped, or else refused by the model.
             values, notes = self.preparation.read(table, reading)
             sparse = self._is_sparse and table.height * self.preparation.width > _SPARSE_CELLS
             matrix = (self.preparation.encode_sparse if sparse else self.preparation.encode)(values)
-        # Beyond the ranks are noise, and any last clusters that no fitted row fell in.
-        found = np.minimum(self.model.predict(matrix), len(self.ranks))
-        labels = np.append(self.ranks, np.int32(-1)).take(found)
+        labels = self.groups_of(matrix)
         blank = self.preparation.blank_rows(values)
         labels[blank] = -1
         said = [note.sentence(quoting=True) for note in (*table.notes, *notes) if note.notable]
@@ -217,7 +271,7 @@ class SavedClustering:
             if step.is_missing(column[:1])[0] and step.is_missing(column).all()
         }
         said += self._out_of_range(matrix, values)
-        return Labelled(table, matrix, labels, said, blank, empty)
+        return Labelled(table, matrix, labels, said, blank, empty, values)
 
     def _out_of_range(self, matrix: Any, values: list[np.ndarray]) -> list[str]:
         """A note on columns that lie mostly beyond their limits, or are of another size."""

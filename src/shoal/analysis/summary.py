@@ -65,6 +65,9 @@ def _totals(findings: Findings) -> dict[str, Any]:
 
     found: dict[str, Any] = {"described": described_summary(totals)} if totals.columns else {}
     if findings.weights is not None:
+        from shoal.analysis.weights import weight_column
+
+        found["weights"] = shown_texts([weight_column(findings.table, findings.request)])[0]
         found["weighted_sizes"] = totals.weights[:-1].tolist()
     return found
 

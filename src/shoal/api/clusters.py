@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from shoal.tables.table import as_reading
 from shoal.tables.wording import count, shorten
 from shoal.tables.write import free_name, labelled_frame
 
+if TYPE_CHECKING:
+    from shoal.api.comparison import Comparison
+
 
 class Clustering:
     """The groups that `cluster` found. Printing it lists them; a notebook shows its report.
@@ -30,8 +33,9 @@ class Clustering:
     One that comes from `load` has no rows, and so no `labels` and no `report`.
     """
 
-    def __init__(self, result: Findings | SavedClustering) -> None:
+    def __init__(self, result: Findings | SavedClustering, path: Path | None = None) -> None:
         self._result = result
+        self._path = path  # from which it was loaded
 
     @cached_property
     def _saved(self) -> SavedClustering:
@@ -91,7 +95,7 @@ class Clustering:
         This result stays as it is. Groups that are left out keep their names, and None brings
         back the generated one. No two groups may have the same name.
         """
-        return Clustering(self._result.named(names))
+        return Clustering(self._result.named(names), self._path)
 
     @cached_property
     def levels(self) -> list["Clustering"]:
@@ -144,6 +148,21 @@ class Clustering:
         holds its rows, as that of a named hierarchy or graph method does, gives no distances.
         """
         return self._predictor.distances(self._label(data, reading))
+
+    def compare(
+        self, data: Any, *, labels: Any = None, id: str | int | None = None, **reading: Any
+    ) -> "Comparison":
+        """What has changed between the fitted rows and `data`, which is read as by `predict`.
+
+        The result has the groups' sizes, the columns that shifted, and the rows that fit no group.
+        If a column identifies the rows, or `id` names one, it also says who moved where. The old
+        `labels` are then this result's own, those beside a loaded model, or a file or frame that
+        has the id and `cluster`.
+        """
+        from shoal.api.comparison import compare
+
+        fitted = self._path if isinstance(self._result, SavedClustering) else self._result
+        return compare(self._saved, data, as_reading(**reading), fitted, labels, id)
 
     def _label(self, data: Any, reading: dict[str, Any]) -> Labelled:
         labelled = self._predictor.label(data, as_reading(**reading))

@@ -20,9 +20,9 @@ def load(path: Where) -> "Clustering | Factors":
     InputError
         If the file is not a model, is damaged, or is of a newer format.
     """
-    content = storage.load(Path(path).expanduser())
+    content = storage.load(source := Path(path).expanduser())
     if isinstance(content, SavedClustering):
-        return Clustering(content)
+        return Clustering(content, source.absolute())
     from shoal.api.factors import Factors
 
     return Factors(content)

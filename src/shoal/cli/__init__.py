@@ -11,6 +11,7 @@ import typer
 
 from shoal import __version__
 from shoal.cli.clusters import cluster, predict
+from shoal.cli.compare import compare
 from shoal.cli.compile import compile_ahead
 from shoal.cli.factors import factor, recommend
 from shoal.core.errors import InputError
@@ -22,7 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (cluster, predict, factor, recommend):
+for command in (cluster, predict, compare, factor, recommend):
     app.command()(command)
 app.command("compile")(compile_ahead)
 

@@ -194,10 +194,9 @@ def predict(
     encoding: Encoding = None,
 ) -> None:
     """Print the rows of FILE as CSV, each with its group in a MODEL from shoal cluster."""
-    from shoal.analysis.saved_clustering import SavedClustering
     from shoal.report.files import check_targets, write_one
     from shoal.report.predictions import Predictions
-    from shoal.storage.file import load
+    from shoal.storage.file import load_clustering
     from shoal.tables.table import as_reading
     from shoal.tables.wording import count
 
@@ -207,9 +206,7 @@ def predict(
             check_targets([output], source)
         _check_suffix(output)
     with showing_progress():
-        saved = load(model)
-        if not isinstance(saved, SavedClustering):
-            raise InputError(f"{model} holds factors, not groups. Use it with shoal recommend.")
+        saved = load_clustering(model)
         pieces = saved.label_file(
             file, as_reading(separator, header, decimal, None, sheet, encoding)
         )

@@ -24,7 +24,7 @@ from shoal.storage.file import save
 _SUMMARY = "summary.json"
 _TABLE = re.compile(r"[\w-]+\.(csv|parquet|npy)")
 _DIGITS = 32  # of a SHA-256 digest
-_ALWAYS = ["report.html", "model.shoal", _SUMMARY]
+_MODEL = "model.shoal"
 _PACKED = re.compile(r"(?i)(?<=.)\.(gz|bz2|xz|zip)$")
 
 
@@ -43,6 +43,8 @@ class Destination:
     """The input, and any other files that the run reads."""
     sheet: str | int | None = None
     overwrite: bool = False
+    has_model: bool = True
+    """A comparison writes none, and must keep out of a folder that holds one."""
     notes: list[str] = field(default_factory=list)
     """What the user should be told of the files."""
     _digests: dict[object, str] = field(default_factory=dict)
@@ -60,9 +62,13 @@ class Destination:
         folder = output.expanduser() if output else default_folder(sources[0], suffix)
         return cls(folder, not output, [path.expanduser() for path in sources], sheet, overwrite)
 
+    @property
+    def _usual(self) -> list[str]:
+        return ["report.html", *[_MODEL] * self.has_model, _SUMMARY]
+
     def claim(self, tables: Sequence[str]) -> None:
         """Make sure that these tables and the usual files can be written, and nothing be lost."""
-        names, wanted = [*tables, *_ALWAYS], self.folder
+        names, wanted = [*tables, *self._usual], self.folder
         if (obstacle := self._obstacle(wanted, names)) is None:
             return
         if not self.is_default:
@@ -77,6 +83,12 @@ class Destination:
         """Why writing there would lose something."""
         if self.is_default and os.path.lexists(folder) and not os.path.isdir(folder):
             return f"{folder} is a file"
+        if not self.has_model and os.path.lexists(folder / _MODEL):
+            if not self.is_default:
+                raise InputError(
+                    f"{folder} holds a model's results. Choose another folder with -o."
+                )
+            return f"{folder} holds a model's results"
         earlier = _earlier_summary(folder)
         written = earlier.get("written", {})
         present = [folder / name for name in names if os.path.lexists(folder / name)]
@@ -104,13 +116,15 @@ class Destination:
 
     def _input(self, folder: Path) -> str | None:
         """Tells this input from others without giving its path away. A pipe is never the same."""
-        source = self.sources[0]
-        if not (os.path.isfile(source) or os.path.isdir(source)):
-            return None
-        path = os.path.realpath(source)
-        with suppress(ValueError):  # On Windows they may be on two drives.
-            path = os.path.relpath(path, os.path.realpath(folder))  # Both may be moved together.
-        return _hash(ascii((Path(os.path.normcase(path)).as_posix(), self.sheet)))
+        paths = []
+        for source in self.sources[: 1 if self.has_model else 2]:  # A comparison has two.
+            if not (os.path.isfile(source) or os.path.isdir(source)):
+                return None
+            path = os.path.realpath(source)
+            with suppress(ValueError):  # On Windows they may be on two drives.
+                path = os.path.relpath(path, os.path.realpath(folder))  # They may move together.
+            paths.append(Path(os.path.normcase(path)).as_posix())
+        return _hash(ascii((*paths, self.sheet)))
 
     def _digest(self, path: Path) -> str:
         """Of a file or a folder of parts. A file is read again only if it has changed."""
@@ -138,17 +152,19 @@ class Destination:
     ) -> dict[str, Any]:
         """Write the files, and return what summary.json holds: the model's summary and `more`.
 
+        Unless it `has_model`, only the `summary` of that record is written.
         `remarks` gives the notes on the tables, once they are written.
         """
         report("Writing the results")
         self.claim(list(tables))  # Much may have happened during a long run.
-        folder, names = self.folder, [*tables, *_ALWAYS]
+        folder, names = self.folder, [*tables, *self._usual]
         stale = _stale(folder, names)
         writers: dict[str, Writer | Parts] = {
             **tables,
             "report.html": lambda file: file.write(page().encode()),
-            "model.shoal": lambda file: save(model, file),
         }
+        if self.has_model:
+            writers[_MODEL] = lambda file: save(model, file)
         with Drafts() as drafts:
             drafts.write({folder / name: write for name, write in writers.items()}, stale)
             written = {"input": self._input(folder)}

@@ -55,11 +55,15 @@ class Predictions:
         if (confidence := self.saved.confidence(piece)) is not None:
             added["confidence"] = confidence.round(4)
         if self.memberships:
-            added |= _by_group("membership_in", self.saved.memberships(piece).round(4))
+            added |= _by_group(
+                "membership_in", self.saved.memberships(piece).round(4), self.saved.numbers
+            )
         if self.distances:
-            added |= _by_group("distance_to", self.saved.distances(piece))
+            added |= _by_group("distance_to", self.saved.distances(piece), self.saved.numbers)
         return dict(zip(free_names(piece.table, added), added.values(), strict=True))
 
 
-def _by_group(title: str, table: np.ndarray) -> dict[str, np.ndarray]:
-    return {f"{title}_{group}": column for group, column in enumerate(table.T)}
+def _by_group(title: str, table: np.ndarray, numbers: list[int]) -> dict[str, np.ndarray]:
+    """A number that a refit has left unused gets no column."""
+    kept = (group for group in range(table.shape[1]) if group in numbers or group > numbers[-1])
+    return {f"{title}_{group}": table[:, group] for group in kept}

@@ -27,6 +27,7 @@ def _check_clustering(saved: Any, loader: Loader) -> None:
     ranks = saved.ranks
     loader.require(np.array_equal(np.sort(ranks), np.arange(len(ranks))), "repeats a rank")
     loader.require(len(ranks) >= saved.summary["k"], "has more groups than ranks")
+    loader.require(len(ranks) >= len(saved.summary["sizes"]), "has more sizes than ranks")
     loader.require(len(ranks) >= loader.sizes.get("k", 0), "has more clusters than ranks")
     _check_names(saved.summary, loader)
 
@@ -121,6 +122,7 @@ KINDS = {
         _check_clustering,
         stored=_encoding_into_summary,
         restored=_encoding_from_summary,
+        successor="comparable_clustering",
     ),
     "reading": Kind(
         "tables.table:Reading",

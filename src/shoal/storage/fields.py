@@ -31,6 +31,8 @@ class Kind:
     stored: Callable[[Any], dict[str, Any]] | None = None
     """The fields that are stored in another form than the class holds them."""
     restored: Callable[[dict[str, Any]], dict[str, Any]] | None = None
+    successor: str = ""
+    """A later kind of the same class with more fields. It is written unless those are None."""
 
     @cached_property
     def type(self) -> Any:
@@ -233,6 +235,9 @@ class Record:
         name = saver.name_of(type(value))
         if name not in self.kinds:
             raise TypeError(f"The model file has no kind of record for {type(value)} here.")
+        if later := saver.kinds[name].successor:
+            added = saver.kinds[later].fields.keys() - saver.kinds[name].fields.keys()
+            name = name if all(getattr(value, key) is None for key in added) else later
         kind, node = saver.kinds[name], {"record": name}
         special = kind.stored(value) if kind.stored else {}
         for key, item in kind.fields.items():

@@ -2,14 +2,18 @@
 
 import os
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
-from shoal.storage import clusters, factors, kinds, methods
+from shoal.core.errors import InputError
+from shoal.storage import clusters, factors, kinds, methods, reference
 from shoal.storage.archive import open_archive, write_archive
 from shoal.storage.fields import Loader, Saver, record
 
-KINDS = clusters.KINDS | kinds.KINDS | methods.KINDS | factors.KINDS
-_CONTENT = record("clustering", "reshaped_clustering", "factors")
+if TYPE_CHECKING:
+    from shoal.analysis.saved_clustering import SavedClustering
+
+KINDS = clusters.KINDS | kinds.KINDS | methods.KINDS | factors.KINDS | reference.KINDS
+_CONTENT = record("clustering", "reshaped_clustering", *reference.CLUSTERINGS, "factors")
 
 
 def save(content: Any, file: BinaryIO) -> None:
@@ -22,3 +26,13 @@ def load(path: Path) -> Any:
     """Read what `save` wrote, in any release. A file that breaks the format is refused."""
     with open_archive(path / "model.shoal" if os.path.isdir(path) else path) as archive:
         return _CONTENT.read(archive.content, Loader(KINDS, archive))
+
+
+def load_clustering(path: Path) -> "SavedClustering":
+    """As `load`, for a command that needs groups."""
+    from shoal.analysis.saved_clustering import SavedClustering
+
+    saved = load(path)
+    if not isinstance(saved, SavedClustering):
+        raise InputError(f"{path} holds factors, not groups. Use it with shoal recommend.")
+    return saved

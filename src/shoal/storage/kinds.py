@@ -48,6 +48,7 @@ KINDS = {
     "reshaped_clustering": replace(
         _CLUSTERING,
         home="analysis.kinds.reshape:ReshapedClustering",
+        successor="comparable_reshaped_clustering",
         fields={
             **_CLUSTERING.fields,
             "reshaping": record("transactions", "long_curves", "transposed"),

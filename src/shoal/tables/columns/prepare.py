@@ -124,7 +124,7 @@ class OrderedStep(Step):
     scores: tuple[float, ...] = ()
 
 
-def _step(column: Column, scaling: Scaling | None) -> Step:
+def step_of(column: Column, scaling: Scaling | None) -> Step:
     if column.encoder:
         return TextStep(column.name, encoder=column.encoder)
     fields = column.name, scaling, column.levels, column.repairs, column.decimal
@@ -157,7 +157,7 @@ class Preparation:
 
     def read(self, table: Table, reading: Reading) -> tuple[list[np.ndarray], list[Note]]:
         """The values of new rows for `encode`, and notes on the cells that couldn't be used."""
-        names = self._match(table)
+        names = self.match(table)
         if table.matrix is not None and names == list(table.cells) and self._keeps(table.matrix):
             return _MatrixColumns(table.matrix), []
         numeric = [
@@ -235,7 +235,8 @@ class Preparation:
         starts = np.arange(0, cells.size + 1, len(values))
         return csr_array((cells.ravel(), places.ravel(), starts), (shape[0], first))
 
-    def _match(self, table: Table) -> list[str]:
+    def match(self, table: Table) -> list[str]:
+        """The table's column for each step."""
         wanted = [step.name for step in self.steps]
         nameless = table.kind == "array" or (table.kind == "text" and table.header is None)
         numbered = all(name in (f"x{i}", f"column {i + 1}") for i, name in enumerate(self.names))
@@ -293,19 +294,19 @@ def prepare(
 
     def fit(column: Column) -> tuple[Step, list[Note]]:
         if column.encoder:
-            return _step(column, None), []
+            return step_of(column, None), []
         if scale == "range":
             step = _gower_step(column, len(columns))
             return step, _notes(column, step.scaling, False) if step.scaling else []
         if column.role != "number":
-            return _step(column, None), [] if marks_missing else _notes(column, None, False)
+            return step_of(column, None), [] if marks_missing else _notes(column, None, False)
         # The median of a column that is ready only fills the cells of new rows.
         values = looked_at(column.values) if is_ready(column) else column.values
         scaling = fit_scaling(values, scale)
         if marks_missing:
             scaling = with_marked_fill(scaling, values, dtype)
         notes = [] if is_ready(column) else _notes(column, scaling, marks_missing)
-        return _step(column, scaling), notes
+        return step_of(column, scaling), notes
 
     steps, notes = zip(*each_column(fit, columns, table.height), strict=True)
     preparation = Preparation(steps, tuple(table.cells), dtype)
@@ -322,7 +323,7 @@ def prepare(
 def _gower_step(column: Column, columns: int) -> Step:
     """A step after which the column adds its share of Gower's distance to the Manhattan one."""
     if column.role == "number":
-        return _step(column, fit_range(column.values, 1 / columns))
+        return step_of(column, fit_range(column.values, 1 / columns))
     # Two levels differ in two of the yes-or-no columns, but a tick and a blank in only one.
     weight = 1 / columns / min(len(column.levels), 2)
     return WeightedStep(column.name, None, column.levels, column.repairs, column.decimal, weight)
@@ -353,20 +354,23 @@ def more_values(column: Column, table: Table, reading: Reading) -> np.ndarray:
     if column.scores:
         return _new_answers(column.scores, table, name, [])
     if column.role != "number":
-        return _new_levels(_step(column, None), table, name, [])
-    step = _step(column, fit_scaling(column.values, "robust"))
+        return _new_levels(step_of(column, None), table, name, [])
+    step = step_of(column, fit_scaling(column.values, "robust"))
     usual = {name: column.decimal} if column.decimal else None
     numbers = number_columns(table, [name], reading.decimal, usual)[name]
     return _new_numbers(step, table, name, numbers, [])
+
+
+def level_key(level: str) -> str:
+    """What two spellings of a level have in common."""
+    return _CODE.sub(r"\1", fold(level))
 
 
 def _new_levels(step: Step, table: Table, name: str, notes: list[Note]) -> np.ndarray:
     cells = table.cells[name]
     found = category(name, cells.fill_nan(None) if cells.dtype.is_float() else cells)
     known = {fold(level): place for place, level in enumerate(step.levels)}
-    places = [
-        known.get(key, known.get(_CODE.sub(r"\1", key), -1)) for key in map(fold, found.levels)
-    ]
+    places = [known.get(fold(level), known.get(level_key(level), -1)) for level in found.levels]
     _note_unknown(found.levels, np.array(places) < 0, table, name, notes)
     return np.array([*places, -1])[found.values]
 

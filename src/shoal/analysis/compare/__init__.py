@@ -1,0 +1,1 @@
+"""New rows against the fitted ones: what a model keeps of those, and what has changed since."""
