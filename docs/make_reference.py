@@ -11,7 +11,7 @@ from shoal import cli
 
 #: Each public name, under its heading, with the page that explains it.
 GROUPS = {
-    "One call": {"cluster": "command", "Clustering": "command"}
+    "One call": {"cluster": "command", "Clustering": "command", "Comparison": "compare"}
     | {"factor": "factor-command", "Factors": "factor-command", "load": "model-file"},
     "Clusters": dict.fromkeys(["KMeans", "MiniBatchKMeans", "BisectingKMeans"], "kmeans")
     | {"ExactKMeans": "exact", "KMedoids": "medoids"}
@@ -32,12 +32,20 @@ GROUPS = {
 _COMMANDS = {
     "cluster": ("FILE", "command.md#options"),
     "predict": ("MODEL FILE", "command.md"),
+    "compare": ("MODEL FILE", "compare.md"),
     "factor": ("FILE", "factor-command.md#options"),
     "recommend": ("MODEL", "factor-command.md#recommending"),
     "compile": ("[PART]...", "running.md#compiling-ahead-of-time"),
 }
 #: Results and errors, which users don't make themselves.
-_MADE_BY_SHOAL = {"Clustering", "Factors", "Evaluation", "InputError", "ConvergenceWarning"}
+_MADE_BY_SHOAL = {
+    "Clustering",
+    "Comparison",
+    "Factors",
+    "Evaluation",
+    "InputError",
+    "ConvergenceWarning",
+}
 
 _HEAD = """# Reference
 

@@ -24,7 +24,7 @@ KEPT = Path(__file__).parents[1] / "storage" / "format-1"
 OWN_FILES = runpy.run_path(str(KEPT.with_name("keep.py")))["OWN_FILES"]
 MODELS = [
     *OWN_FILES,
-    "text-words",
+    "text-words", "comparable",
     "kmeans", "kmeans-category", "kmeans-cosine", "kmeans-mahalanobis", "soft", "fuzzy", "gaussian",
     "hdbscan", "ward", "single-minkowski", "single-correlation", "ratings", "counts",
     "ratings-ranked", "counts-ranked",
@@ -103,6 +103,7 @@ def use_groups(model):
     labels = model.predict(new_rows())
     assert labels.shape == (len(new_rows()),)
     assert labels.min() >= -1
+    use_comparison(model, new_rows())
     abilities = model_type(model._saved.model)
     if abilities.has_centres:
         assert not np.isnan(model.distances(new_rows())).any()
@@ -110,10 +111,17 @@ def use_groups(model):
         np.testing.assert_allclose(model.memberships(new_rows()).sum(axis=1), 1)
 
 
+def use_comparison(model, rows):
+    found = model.compare(rows)
+    assert json.dumps(found.summary, allow_nan=False)
+    assert repr(found).encode(errors="replace")
+
+
 def use_own_file(model, name):
     """Changed names of columns may make it refuse the file, for any of many causes."""
     with suppress(InputError):
         assert model.predict(KEPT / OWN_FILES[name]).min() >= -1
+        use_comparison(model, KEPT / OWN_FILES[name])
 
 
 def use_factors(model):

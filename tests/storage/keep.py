@@ -35,12 +35,15 @@ CLUSTERINGS = {
     "transposed": {"method": "kmeans", "transpose": True},
     "text-words": {"method": "kmeans", "text_model": "words"},
     "text-sentences": {"method": "kmeans", "text_model": DEFAULT_MODEL},
+    "comparable": {"method": "kmeans"},
+    "comparable-transactions": {"method": "kmeans", "by": "who", "kind": "transactions"},
     "prototypes": {"method": "single"},
     "prototypes-manhattan": {"method": "single", "metric": "manhattan"},
 }
 #: The file that each kind of table is fitted to and asked about.
 OWN_FILES = {
     "transactions": "long.csv",
+    "comparable-transactions": "long.csv",
     "curves": "long.csv",
     "places": "degrees.csv",
     "transposed": "matrix.csv",

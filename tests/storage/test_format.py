@@ -18,6 +18,8 @@ FIELDS = json.loads((KEPT / "fields.json").read_text())
 HOW = 'See "Changing the format" in docs/model-file.md.'
 #: The fields of a class that are worked out on loading, and not stored.
 DERIVED = {
+    "clustering": {"reference"},
+    "reshaped_clustering": {"reference"},
     "metric": {"centred", "unit", "whitened", "has_coordinates", "geographic", "columnwise"},
     "sphere": {"exponent", "unit", "whitening", "centred"},
     "text_step": {"scaling", "levels", "repairs", "decimal"},

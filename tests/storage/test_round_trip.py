@@ -72,7 +72,8 @@ def test_no_cell_of_a_skipped_or_unreadable_row_is_kept(tmp_path):
 
 def test_the_file_is_json_and_arrays_that_numpy_opens(example, tmp_path):
     path = shoal.cluster(example, 4, "kmeans").save(tmp_path / "model.shoal")
-    assert zipfile.ZipFile(path).namelist() == ["model.json", "arrays/0.npy", "arrays/1.npy"]
+    index, *others = zipfile.ZipFile(path).namelist()
+    assert (index, others) == ("model.json", [f"arrays/{n}.npy" for n in range(len(others))])
     with np.load(path, allow_pickle=False) as arrays:
         assert arrays["arrays/0"].shape == (4, 5)
 
