@@ -15,6 +15,7 @@ from shoal.analysis.choice.limits import SmallGroupError
 from shoal.analysis.choice.result import Choice, Level
 from shoal.analysis.group_names import NewNames, generated_names, shown_names, updated_names
 from shoal.analysis.grouping import check_sizes, form_groups, make_choice
+from shoal.analysis.indicators import indicator_columns
 from shoal.analysis.job import CHOOSING_ROWS, ClusteringJob
 from shoal.analysis.kinds.choose import in_words_of_kind, kind_of
 from shoal.analysis.label_counts import AllRows, ranks_by_size
@@ -236,6 +237,7 @@ class Ready(NamedTuple):
             p=request.p,
             seed=request.seed,
             options=options,
+            indicators=indicator_columns(self.preparation),
             most_groups=most_groups(self.used, len(matrix)),
             variables=marked_variables(self.preparation) if method == CLASSES else (),
         )

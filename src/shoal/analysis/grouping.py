@@ -7,6 +7,7 @@ import numpy as np
 
 from shoal.analysis.choice.limits import Limits, SmallGroupError
 from shoal.analysis.choice.result import Choice
+from shoal.analysis.indicators import sparse_if_large
 from shoal.analysis.job import ClusteringJob
 from shoal.core.blocks import LazyBlocks
 from shoal.core.errors import warnings_suppressed
@@ -83,6 +84,8 @@ def _form(
         every = job.weighted.matrix
         weights = job.weighted.weights
     sizes = None if k is None else job.limits.sizes(every.shape[0], k)
+    if job.suits_sparse_rows and METHODS[method].takes_sparse and sizes is None:
+        every = every if isinstance(every, LazyBlocks) else sparse_if_large(every)
     return method, fit(
         method,
         every,

@@ -43,6 +43,8 @@ class ClusteringJob:
     options: Options
     variables: tuple[Variable, ...] = ()
     """What the matrix's columns stand for, if the method models categories."""
+    indicators: Array | None = None
+    """Which of the matrix's columns stand for levels, if it is mostly those."""
     most_groups: int | None = None
     """The largest k to choose where the user has set no limit."""
     weighted: WeightedRows | None = None
@@ -57,6 +59,10 @@ class ClusteringJob:
         factors = np.random.default_rng(0).integers(2**63, size=words.shape[1], dtype=np.uint64)
         hashes = np.einsum("ij,j", words, factors)
         return f"{len(rows)}:{hashlib.sha256(np.sort(hashes).tobytes()).hexdigest()[:16]}"
+
+    @property
+    def suits_sparse_rows(self) -> bool:
+        return self.indicators is not None and self.metric == "euclidean"
 
     def sampled_rows(self, size: int) -> Array:
         """The rising numbers of `size` random rows, or of all."""
@@ -87,4 +93,5 @@ class ClusteringJob:
             self.options,
             self.limits,
             self.variables,
+            self.suits_sparse_rows,
         )

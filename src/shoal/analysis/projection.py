@@ -53,12 +53,16 @@ def project(matrix: np.ndarray, groups: list[np.ndarray], seed: int) -> Projecti
         chance[members] = min(1.0, max(size / height, 15 / len(members)))
     rows = np.flatnonzero(rng.random(height) < chance)
     weights = 1 / chance[rows]
-    sample = matrix[rows] - np.average(matrix[rows], axis=0, weights=weights)
-    sample /= np.abs(sample).max() or 1.0
-    weighted = sample * np.sqrt(weights)[:, None]
+    # Wide rows take tens of megabytes, so one copy of them is changed in place.
+    weighted = matrix[rows].astype(np.float64, copy=False)
+    weighted -= np.einsum("i,ij->j", weights / weights.sum(), weighted)
+    weighted /= max(weighted.max(), -weighted.min()) or 1.0
+    roots = np.sqrt(weights)[:, None]
+    weighted *= roots
     loadings = leading_axes(weighted, 2, rng)
-    shares = ((weighted @ loadings.T) ** 2).sum(axis=0) / ((weighted**2).sum() or 1.0)
-    return Projection(rows, sample @ loadings.T, shares, loadings)
+    scores = weighted @ loadings.T
+    shares = (scores**2).sum(axis=0) / (np.einsum("ij,ij", weighted, weighted) or 1.0)
+    return Projection(rows, scores / roots, shares, loadings)
 
 
 def umap_if_hidden(

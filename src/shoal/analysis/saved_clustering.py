@@ -31,7 +31,7 @@ from shoal.methods.table import (
     model_type,
 )
 from shoal.tables.columns.new_units import is_other_size
-from shoal.tables.columns.prepare import Preparation, Step, TextStep
+from shoal.tables.columns.prepare import Preparation, Step
 from shoal.tables.labels import short_labels
 from shoal.tables.large.opening import find_large
 from shoal.tables.read.sources import read_table
@@ -153,11 +153,9 @@ class SavedClustering:
     @property
     def _is_sparse(self) -> bool:
         """Whether the prepared rows are nearly all zeros, and the model can skip those."""
-        mostly_levels = self.preparation.width > 10 * len(self.preparation.steps)
-        if any(isinstance(step, TextStep) for step in self.preparation.steps):
-            return False
         model = self.model
-        return mostly_levels and isinstance(model, KMeansModel) and model.space.is_identity
+        skips_zeros = isinstance(model, KMeansModel) and model.space.is_identity
+        return skips_zeros and self.preparation.is_mostly_levels
 
     def label(self, data: Any, reading: Reading) -> Labelled:
         """Label new rows, which need not be laid out as the fitted file was."""

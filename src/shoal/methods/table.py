@@ -89,6 +89,8 @@ class Method:
     """The entry also takes `LazyBlocks`, and then gives no labels."""
     takes_weights: bool = False
     """The entry also takes `weights`, one for each row in memory."""
+    takes_sparse: bool = False
+    """The entry also takes sparse rows, unless it has `sizes`."""
     limits_sizes: bool = False
     """The entry also takes `sizes`, the limits that each group must be within."""
     convex: bool = False
@@ -206,6 +208,7 @@ METHODS = {
         options=(_N_INIT, _MAX_ITER),
         streams=True,
         takes_weights=True,
+        takes_sparse=True,
         limits_sizes=True,
         convex=True,
     ),

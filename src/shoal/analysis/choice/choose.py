@@ -81,7 +81,7 @@ class _Chooser:
         rows = job.matrix if len(mass) == len(job.matrix) else job.matrix[mass]
         if not (rows[-1] != rows[0]).any() and not (rows != rows[0]).any():
             return None
-        graph = RowGraph.of(rows, metric, job.seed)
+        graph = RowGraph.of(rows, metric, job.seed, job.suits_sparse_rows)
         if job.method is not None:  # A named method is fitted on all rows, and must find its own.
             return cls(job, mass, [], Pool(graph))
         specks = find_specks(graph, job.matrix)
@@ -94,7 +94,8 @@ class _Chooser:
         if not specks:
             return cls(job, mass, [], pool or Pool(graph))
         mass = np.setdiff1d(mass, np.concatenate(specks), assume_unique=True)
-        return cls(job, mass, specks, Pool(RowGraph.of(job.matrix[mass], metric, job.seed)))
+        graph = RowGraph.of(job.matrix[mass], metric, job.seed, job.suits_sparse_rows)
+        return cls(job, mass, specks, Pool(graph))
 
     def needs_more_rows(self) -> bool:
         if self.job.method is not None:

@@ -7,7 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
+from shoal.analysis.indicators import sparse_if_large
 from shoal.analysis.trust.sample import dithered
+from shoal.core.checks import as_rows
 from shoal.core.duplicates import first_occurrences
 from shoal.core.metrics import Metric
 from shoal.core.neighbours.graph import NeighbourGraph, neighbour_graph
@@ -39,14 +41,16 @@ class RowGraph:
     seed: int
 
     @classmethod
-    def of(cls, rows: Array, metric: Metric, seed: int) -> "RowGraph":
-        """The graph of two or more rows."""
+    def of(cls, rows: Array, metric: Metric, seed: int, is_sparse: bool = False) -> "RowGraph":
+        """The graph of two or more rows. If they are mostly zeros, the search can skip those."""
         searched = rows
         if rows.shape[1] <= NARROW_COLUMNS and not metric.geographic:
             # On a grid, each value's rows would be each other's only neighbours.
             searched = dithered(rows, np.random.default_rng(seed))
         index = fit_index(read_only(searched), metric, any_square=True)
         k = min(_NEIGHBOURS, max(len(rows) // _ROWS_A_NEIGHBOUR, 1))
+        if is_sparse and searched is rows and (sparse := sparse_if_large(rows)) is not rows:
+            return cls(rows, index, neighbour_graph(fit_index(as_rows(sparse), metric), k), seed)
         return cls(rows, index, neighbour_graph(index, k, seed=seed), seed)
 
     def __len__(self) -> int:

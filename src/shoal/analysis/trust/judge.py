@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shoal.analysis.choice.result import Choice
+from shoal.analysis.indicators import sparse_if_large
 from shoal.analysis.job import CHOOSING_ROWS, ClusteringJob
 from shoal.analysis.trust.sample import Sample
 from shoal.analysis.trust.stability import Stability, adjusted_rand, measure_stability
@@ -38,12 +39,13 @@ def judge(job: ClusteringJob, choice: Choice | None, method: str, labels: Array)
     if job.weighted is not None:
         labels = labels[job.weighted.drawn]
     scored = job.sample(CHOOSING_ROWS)
-    data = find_structure(job.matrix, job.missing, job.metric, job.p)
+    data = find_structure(job.matrix, job.missing, job.metric, job.p, job.indicators)
+    rows = sparse_if_large(scored.rows) if job.suits_sparse_rows else scored.rows
     with warnings_suppressed(), serial_blas():
         return Trust(
             verdict=judge_groups(data, labels),
             stability=_stability(job, choice, method, labels),
-            scores=evaluate(scored.rows, labels[scored.picked], metric=job.metric, p=job.p),
+            scores=evaluate(rows, labels[scored.picked], metric=job.metric, p=job.p),
         )
 
 

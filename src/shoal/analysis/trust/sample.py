@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from shoal.analysis.choice.limits import Limits
+from shoal.analysis.indicators import sparse_if_large
 from shoal.analysis.trust.islands import Landscape, survey_landscape
 from shoal.core.distances import Measure, fit_measure
 from shoal.core.duplicates import first_occurrences
@@ -40,6 +42,7 @@ class Sample:
     limits: Limits = field(default_factory=Limits)
     """Likewise."""
     variables: tuple[Variable, ...] = ()
+    suits_sparse_rows: bool = False
 
     @classmethod
     def of(cls, matrix: Array, size: int, metric: str, p: float | None, seed: int) -> "Sample":
@@ -62,16 +65,27 @@ class Sample:
         """Random numbers that don't depend on what else was drawn."""
         return _stream(self.seed, purpose)
 
+    def rows_for(self, method: str) -> Any:
+        """The rows, as sparse ones if the method gains by that."""
+        if self.suits_sparse_rows and METHODS[method].takes_sparse and not self.limits.bind_the_fit:
+            return self._sparse
+        return self.rows
+
+    @cached_property
+    def _sparse(self) -> Any:
+        return sparse_if_large(self.rows)
+
     def fit(
         self, method: str, k: int | None, rows: Array | None = None, seed: int | None = None
     ) -> Fit:
         """Fit the sample or some `rows` that come from it, with the options that the method has."""
-        rows = self.rows if rows is None else rows
+        rows = self.rows_for(method) if rows is None else rows
+        n = rows.shape[0]
         seed = self.seed if seed is None else seed
-        options = METHODS[method].options_for_sample(self.options, len(rows) / self.population)
+        options = METHODS[method].options_for_sample(self.options, n / self.population)
         sizes = None if k is None else self.limits.sizes(self.population, k)
         if sizes is not None:
-            sizes = sizes.for_sample(len(rows), self.population)
+            sizes = sizes.for_sample(n, self.population)
         return fit(
             method,
             rows,

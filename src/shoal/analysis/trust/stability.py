@@ -48,7 +48,9 @@ def measure_stability(sample: Sample, labels: Array, method: str, k: int | None)
     parts = [np.arange(n)] * STARTS + [np.sort(rng.permutation(n)[:size]) for _ in range(RESAMPLES)]
     refitted = METHODS[method].stand_in or method
     needs_columns = METHODS[method].has_likelihood or METHODS[method].models_categories
-    every = sample.rows if needs_columns else sample.rotated
+    every = sample.rows_for(refitted)
+    if every is sample.rows and not needs_columns:
+        every = sample.rotated
 
     def repeat(run: int) -> tuple[float, Array]:
         try:

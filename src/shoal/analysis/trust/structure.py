@@ -10,6 +10,7 @@ from typing import Literal
 
 import numpy as np
 
+from shoal.analysis.indicators import without_rare_levels
 from shoal.analysis.trust.gap import is_lumpy, rough_k_means
 from shoal.analysis.trust.heaps import without_heaps
 from shoal.analysis.trust.islands import survey_landscape
@@ -37,6 +38,7 @@ _ERRORS = 3.5  # standard errors, for the many borders that are searched
 _COVER, _FEW_PEAKS, _MANY_ISLANDS = 2 / 3, 2, 8
 _SPECKS = 0.05  # of the rows
 _LEAST_BLANKS = 5
+_SUMS_OVER_COLUMNS = ("euclidean", "manhattan")  # Leaving one out changes no other's part.
 
 
 @dataclass(frozen=True)
@@ -52,11 +54,21 @@ class DataVerdict:
 
 
 def find_structure(
-    matrix: Array, missing: list[Array], metric: str = "euclidean", p: float | None = None
+    matrix: Array,
+    missing: list[Array],
+    metric: str = "euclidean",
+    p: float | None = None,
+    indicators: Array | None = None,
 ) -> DataVerdict:
-    """`missing` has a mask of the filled-in rows for each column that has some."""
+    """`missing` has a mask of the filled-in rows for each column that has some.
+
+    `indicators` are as in a `ClusteringJob`.
+    """
     drawn = _drawn_rows(matrix)
-    rows = matrix[drawn]
+    if indicators is not None and metric in _SUMS_OVER_COLUMNS:
+        rows = without_rare_levels(matrix, drawn, indicators)
+    else:
+        rows = matrix[drawn]
     if metric == "haversine":  # on the sphere there is no seam, and a column can be left out
         rows = np.asarray(Sphere().enter(rows))
         metric = "euclidean"

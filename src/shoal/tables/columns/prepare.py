@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,8 @@ from shoal.tables.wording import amount, count, listing, quote
 
 _CODE = re.compile(r"^0*(\d+)(?:[.,]0+)?$")  # 07 and 7.0 were fitted as the level 7
 _STRETCH, _BAND = 16_384, 16  # rows and steps, few enough to stay in the cache
+_MANY_LEVELS = 32  # From so many, setting each row's one cell is quicker than writing them all.
+_LEVELS_A_STEP = 10  # on average, above which sparse rows are quicker
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,11 @@ class Step:
         """Whether it changes no cell but a missing one."""
         is_unscaled = self.scaling is not None and self.scaling == Scaling(self.scaling.fill)
         return is_unscaled and self.repairs == Repairs() and type(self) is Step
+
+    @property
+    def mark(self) -> float:
+        """What a row has in the column of its level."""
+        return 1.0
 
     def is_missing(self, values: np.ndarray) -> np.ndarray:
         """A category of one value is a tick box, in which a blank is an answer."""
@@ -85,6 +93,10 @@ class WeightedStep(Step):
     """The step of a category whose columns hold 0 and `weight`."""
 
     weight: float = 1.0
+
+    @property
+    def mark(self) -> float:
+        return self.weight
 
     def encode(self, values: np.ndarray, lines: np.ndarray) -> None:
         super().encode(values, lines)
@@ -155,6 +167,12 @@ class Preparation:
         """The number of columns in the matrix."""
         return sum(step.width for step in self.steps)
 
+    @property
+    def is_mostly_levels(self) -> bool:
+        """Whether nearly all cells of the matrix are the zeros of categories."""
+        has_text = any(isinstance(step, TextStep) for step in self.steps)
+        return not has_text and self.width > _LEVELS_A_STEP * len(self.steps)
+
     def read(self, table: Table, reading: Reading) -> tuple[list[np.ndarray], list[Note]]:
         """The values of new rows for `encode`, and notes on the cells that couldn't be used."""
         names = self.match(table)
@@ -205,7 +223,9 @@ class Preparation:
         job = f"A table of {count(shape[0], 'row')} and {count(shape[1], 'prepared column')}"
         size = np.dtype(self.dtype).itemsize * shape[0] * shape[1]
         require_memory(size, job, "Use fewer rows, columns or categories.")
-        matrix = np.empty(shape, self.dtype)
+        has_many_levels = any(map(_has_many_levels, self.steps))
+        matrix = (np.zeros if has_many_levels else np.empty)(shape, self.dtype)
+        bands = _bands(self.steps)
         values = [
             step.embedded(column) if isinstance(step, TextStep) else column
             for step, column in zip(self.steps, values, strict=True)
@@ -213,11 +233,17 @@ class Preparation:
 
         def fill(start: int) -> None:
             rows, left = slice(start, start + _STRETCH), matrix
-            for first in range(0, len(values), _BAND):
-                band = slice(first, first + _BAND)
-                lines = _lines(self.steps[band], [column[rows] for column in values[band]])
-                left[rows, : len(lines)] = lines.T
-                left = left[:, len(lines) :]
+            for band in bands:
+                step = self.steps[band.start]
+                if _has_many_levels(step):
+                    levels = values[band.start][rows]
+                    filled = np.flatnonzero(levels >= 0)
+                    left[start + filled, levels[filled]] = step.mark
+                    left = left[:, step.width :]
+                else:
+                    lines = _lines(self.steps[band], [column[rows] for column in values[band]])
+                    left[rows, : len(lines)] = lines.T
+                    left = left[:, len(lines) :]
 
         parallel_map(fill, range(0, len(matrix), _STRETCH))
         return matrix
@@ -250,6 +276,17 @@ class Preparation:
             f"The new rows have {count(len(table.cells), 'column')}, but the groups were formed "
             f"from {len(wanted):,}: {listing([*map(quote, short_labels(wanted, 60).values())])}."
         )
+
+
+def _has_many_levels(step: Step) -> bool:
+    return len(step.levels) >= _MANY_LEVELS
+
+
+def _bands(steps: tuple[Step, ...]) -> list[slice]:
+    """The runs of steps that are encoded together. One that has many levels stands alone."""
+    alone = [at for at, step in enumerate(steps) if _has_many_levels(step)]
+    cuts = {*range(0, len(steps), _BAND), *alone, *(at + 1 for at in alone), len(steps)}
+    return [slice(*ends) for ends in pairwise(sorted(cuts))]
 
 
 def _lines(steps: tuple[Step, ...], values: list[np.ndarray]) -> np.ndarray:
