@@ -46,6 +46,10 @@ def run_commands(block):
 def test_pages(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
+    run_page(page)
+
+
+def run_page(page):
     names = {}
     for kind, code in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text("utf-8"), re.S | re.M):
         if kind in ("sh", "console") and page.parent.name == "examples":

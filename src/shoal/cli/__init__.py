@@ -66,6 +66,8 @@ def main() -> None:
     """Run the command as a process of its own."""
     # The imports make many objects that live to the end, and sweeping them slows a short run.
     gc.set_threshold(200_000)
+    # A thread that runs kernels needs the GIL often and briefly, and would wait 5 ms each time.
+    sys.setswitchinterval(2e-4)
     # shoal has threads of its own. BLAS's would only spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Polars' allocator would keep the freed pieces of a large file apart for each thread.

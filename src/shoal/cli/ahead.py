@@ -1,9 +1,8 @@
-"""Reading a file while the libraries load: each takes most of a second, and one core or less."""
+"""Reading a file while the libraries load: each takes half a second, and one core or less."""
 
 import operator
 import os
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -15,12 +14,17 @@ from shoal.tables.large.opening import find_large
 from shoal.tables.read.sources import open_source
 from shoal.tables.table import Reading
 
-_LATER = "shoal.analysis.streamed", "shoal.analysis.choice.choose", "shoal.report.outputs"
+FOR_CLUSTERING = (
+    "shoal.analysis.streamed",
+    "shoal.methods.umap.fit",
+    "shoal.report.outputs",
+    "shoal.tables.write_lines",
+)
+FOR_PREDICTING = "shoal.storage.file", "shoal.report.predictions", "shoal.tables.write_lines"
 _WORTH_A_THREAD = 2**22  # bytes; a smaller file is read before a thread would gain anything
-_TURN = 2e-4  # seconds for which the imports may keep the reader from the GIL
 
 
-def read_ahead(path: Path, reading: Reading) -> Any:
+def read_ahead(path: Path, reading: Reading, modules: Sequence[str]) -> Any:
     """What `open_source` makes of the file or, if it is small or to be streamed, its path."""
     if (
         not os.path.isfile(path)
@@ -28,16 +32,11 @@ def read_ahead(path: Path, reading: Reading) -> Any:
         or find_large(path, reading)
     ):
         return path
-    jobs: list[Callable[[], Any]] = [partial(open_source, path, reading), _import]
-    usual = sys.getswitchinterval()
-    sys.setswitchinterval(_TURN)
-    try:
-        with showing_progress():
-            return parallel_map(operator.call, jobs)[0]
-    finally:
-        sys.setswitchinterval(usual)
+    jobs: list[Callable[[], Any]] = [partial(open_source, path, reading), partial(_load, modules)]
+    with showing_progress():
+        return parallel_map(operator.call, jobs)[0]
 
 
-def _import() -> None:
-    for name in _LATER:
+def _load(modules: Sequence[str]) -> None:
+    for name in modules:
         import_module(name)

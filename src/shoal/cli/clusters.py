@@ -1,6 +1,8 @@
 """`shoal cluster` and `shoal predict`."""
 
 import sys
+from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
@@ -110,11 +112,11 @@ def cluster(
     The separator, header, decimal mark, missing-value codes and sheet are worked out from the
     file; their options are for when that goes wrong.
     """
-    from shoal.cli.ahead import read_ahead
+    from shoal.cli.ahead import FOR_CLUSTERING, read_ahead
     from shoal.tables.table import as_reading
 
     reading = as_reading(separator, header, decimal, missing, sheet, encoding)
-    data = file if scheduler is not None else read_ahead(file.expanduser(), reading)
+    data = file if scheduler is not None else read_ahead(file.expanduser(), reading, FOR_CLUSTERING)
     from shoal.analysis.request import Request
     from shoal.analysis.saved_clustering import SavedClustering
     from shoal.analysis.streamed import find_groups_in
@@ -194,10 +196,16 @@ def predict(
     encoding: Encoding = None,
 ) -> None:
     """Print the rows of FILE as CSV, each with its group in a MODEL from shoal cluster."""
+    from shoal.cli.ahead import FOR_PREDICTING, read_ahead
+    from shoal.tables.table import Reading, as_reading
+
+    reading = as_reading(separator, header, decimal, None, sheet, encoding)
+    data = None
+    with suppress(InputError):  # The model may know better how to read it.
+        data = read_ahead(file.expanduser(), reading, FOR_PREDICTING)
     from shoal.report.files import check_targets, write_one
     from shoal.report.predictions import Predictions
     from shoal.storage.file import load_clustering
-    from shoal.tables.table import as_reading
     from shoal.tables.wording import count
 
     model, file, output = model.expanduser(), file.expanduser(), output and output.expanduser()
@@ -207,9 +215,11 @@ def predict(
         _check_suffix(output)
     with showing_progress():
         saved = load_clustering(model)
-        pieces = saved.label_file(
-            file, as_reading(separator, header, decimal, None, sheet, encoding)
-        )
+        adds_no_options = replace(saved.reading, missing=None) in (Reading(), reading)
+        if data is None or isinstance(data, Path) or not adds_no_options:
+            pieces = saved.label_file(file, reading)
+        else:
+            pieces = iter([saved.label(data, reading)])
         # A bar and rows can't share a terminal, so the slow start is made before any is printed.
         found = Predictions(saved, chain([next(pieces)], pieces), memberships, distances)
         if output:

@@ -39,17 +39,30 @@ class Drafts:
     def __exit__(self, *_: object) -> None:
         self._undo.close()
 
-    def write(self, writers: Mapping[Path, Writer | Parts], replaced: Iterable[Path] = ()) -> None:
-        """A draft gets the permissions of its target, or else of a `replaced` file of that stem."""
+    def write(
+        self,
+        writers: Mapping[Path, Writer | Parts],
+        replaced: Iterable[Path] = (),
+        then: Callable[[Path], object] = lambda _: None,
+    ) -> None:
+        """A draft gets the permissions of its target, or else of a `replaced` file of that stem.
+
+        `then` is called on each draft as soon as it is full, while others are still being written.
+        """
         by_stem = {path.stem: path for path in replaced}
-        jobs = []
+        jobs = {}
         for target, write in writers.items():
             earlier = target if os.path.exists(target) else by_stem.get(target.stem)
             try:
-                jobs.append(self._begin(target, write, earlier))
+                jobs[target] = self._begin(target, write, earlier)
             except OSError as error:
                 raise _unwritable(target, error) from error
-        parallel_map(lambda job: job(), jobs)
+
+        def fill(target: Path) -> None:
+            jobs[target]()
+            then(self.paths[target])
+
+        parallel_map(fill, list(jobs))
 
     def _begin(
         self, target: Path, write: Writer | Parts, earlier: Path | None

@@ -25,6 +25,7 @@ _SUMMARY = "summary.json"
 _TABLE = re.compile(r"[\w-]+\.(csv|parquet|npy)")
 _DIGITS = 32  # of a SHA-256 digest
 _MODEL = "model.shoal"
+_HASHED_BYTES = 2**22  # at a time
 _PACKED = re.compile(r"(?i)(?<=.)\.(gz|bz2|xz|zip)$")
 
 
@@ -134,8 +135,7 @@ class Destination:
             status = path.stat()
             key = path, status.st_size, status.st_mtime_ns, status.st_ctime_ns
             if key not in self._digests:
-                with path.open("rb") as file:
-                    self._digests[key] = hashlib.file_digest(file, "sha256").hexdigest()[:_DIGITS]
+                self._digests[key] = _file_hash(path)
         except OSError as error:
             raise InputError(
                 f"Can't read {path}: {error.strerror}. If another program has it open, close it."
@@ -166,7 +166,8 @@ class Destination:
         if self.has_model:
             writers[_MODEL] = lambda file: save(model, file)
         with Drafts() as drafts:
-            drafts.write({folder / name: write for name, write in writers.items()}, stale)
+            targets = {folder / name: write for name, write in writers.items()}
+            drafts.write(targets, stale, then=self._digest)
             written = {"input": self._input(folder)}
             written |= {name: self._digest(drafts.paths[folder / name]) for name in writers}
             said = remarks()
@@ -204,6 +205,15 @@ def _summary_digest(summary: dict[str, Any]) -> str:
 
 def _hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:_DIGITS]
+
+
+def _file_hash(path: Path) -> str:
+    """In larger blocks than `hashlib.file_digest` takes, since each must wait for the GIL."""
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(_HASHED_BYTES):
+            digest.update(block)
+    return digest.hexdigest()[:_DIGITS]
 
 
 def as_json(summary: dict[str, Any]) -> str:
