@@ -15,7 +15,14 @@ from shoal import InputError
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 BASKETS = EXAMPLES / "baskets.csv"
-FILES = ["factors-items.csv", "factors-users.csv", "model.shoal", "report.html", "summary.json"]
+FILES = [
+    "factors-items.csv",
+    "factors-users.csv",
+    "model.shoal",
+    "pairs.csv",
+    "report.html",
+    "summary.json",
+]
 
 
 @pytest.fixture(scope="module")

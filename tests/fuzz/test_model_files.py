@@ -24,7 +24,7 @@ KEPT = Path(__file__).parents[1] / "storage" / "format-1"
 OWN_FILES = runpy.run_path(str(KEPT.with_name("keep.py")))["OWN_FILES"]
 MODELS = [
     *OWN_FILES,
-    "text-words", "comparable",
+    "text-words", "comparable", "ratings-likes",
     "kmeans", "kmeans-category", "kmeans-cosine", "kmeans-mahalanobis", "soft", "fuzzy", "gaussian",
     "hdbscan", "ward", "single-minkowski", "single-correlation", "ratings", "counts",
     "ratings-ranked", "counts-ranked",
@@ -128,6 +128,8 @@ def use_factors(model):
     for picks in (*model.recommend(model.users[:3], 3), *model.similar(model.items[:3], 3)):
         assert len(set(picks)) == len(picks) <= 3
     assert all(model.recommend("nobody", 3, titles=True))
+    assert model.user_factors.shape[1] == model.item_factors.shape[1] == model.summary["k"]
+    assert (model.pairs["lift"] > 1).all()
 
 
 def check_changed(name, changes, path):

@@ -7,6 +7,7 @@ import dataclasses
 import json
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 import shoal
@@ -51,6 +52,7 @@ OWN_FILES = {
 WORDED = pl.DataFrame({"age": range(20, 50), "walks": ["Never", "Sometimes", "Always"] * 10})
 FACTORS = {"ratings": {"names": {n: f"Film {n}" for n in range(1, 12)}}, "counts": {}}
 FACTORS |= {f"{kind}-ranked": options for kind, options in FACTORS.items()}
+FACTORS["ratings-likes"] = {}
 
 
 def form_of(field):
@@ -116,6 +118,14 @@ def rows_for(name):
     return KEPT / "rows.csv"
 
 
+def choosy_ratings():
+    """Users rate the items of one of two kinds, and their marks say nothing more."""
+    rng = np.random.default_rng(0)
+    is_own = np.arange(60)[:, None] % 2 == np.arange(40) % 2
+    users, items = np.nonzero(is_own & (rng.random(is_own.shape) < 0.7))
+    return pl.DataFrame({"user": users, "item": items, "rating": rng.integers(2, 6, len(users))})
+
+
 def as_prototypes(model):
     found = model._findings
     prototypes = fit_prototypes(found.matrix, found.fit.labels, found.request.metric)
@@ -127,7 +137,8 @@ def main():
     for name, options in (CLUSTERINGS | FACTORS).items():
         if not (path := KEPT / f"{name}.shoal").exists():
             if name in FACTORS:
-                model = shoal.factor(KEPT / "entries.csv", 2, kind=name.split("-")[0], **options)
+                entries = choosy_ratings() if name == "ratings-likes" else KEPT / "entries.csv"
+                model = shoal.factor(entries, 2, kind=name.split("-")[0], **options)
             else:
                 k = 3 if METHODS[options["method"]].needs_k else None
                 model = shoal.cluster(rows_for(name), k, **options)

@@ -2,33 +2,36 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from shoal.analysis.privacy import Names, without_contacts
-from shoal.analysis.saved_factors import Ids, SavedFactors
+from shoal.analysis import factor_verdict
+from shoal.analysis.factor_names import DESCRIBING_ITEMS, LISTED_ITEMS, name_factors
+from shoal.analysis.pairs import pair_notes, pairs_of
+from shoal.analysis.privacy import Names
+from shoal.analysis.saved_factors import Ids, SavedFactors, SavedTastes
+from shoal.analysis.tastes import Tastes, choose_tastes, least_liked
+from shoal.core.checks import check_count
 from shoal.core.errors import InputError, capture_warnings
 from shoal.core.progress import report
+from shoal.methods.factor.model import FactorModel
+from shoal.methods.factor.rank.evaluate import RankingScores, evaluate_ranking
+from shoal.methods.factor.recommend.select_rank import HeldOutCurve, factorise
+from shoal.methods.pairs.search import Pairs
 from shoal.tables.contacts import masked
 from shoal.tables.entries.names import with_names
 from shoal.tables.entries.read import read_entries
 from shoal.tables.entries.records import Entries, Hints, Side
 from shoal.tables.labels import short_labels
 from shoal.tables.table import Note, fold
-from shoal.tables.wording import amount, clip, count, percent, quote, shorten
-
-if TYPE_CHECKING:
-    from shoal.methods.factor.model import FactorModel
-    from shoal.methods.factor.recommend.select_rank import HeldOutCurve
+from shoal.tables.wording import amount, clip, count, percent, quote
 
 MOST_FACTORS = 60
 """How many of the most important factors are described and drawn."""
-TOP_ITEMS = 8
 _COLUMN_LABEL = 28  # characters: the least room that an item has anywhere
-_SMALL_WORDS = r"\b(?:the|and|for|with|set|pack)\b"
-_TAGGED = 25  # top items whose genres describe a factor
+_LONGEST_TITLE = 70
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ class FactorRequest:
 @dataclass(frozen=True)
 class Factor:
     number: int
+    name: str
+    """No other factor has it."""
     items: list[int]
     """The places of the items that say most about it, the most telling first."""
     users: int
@@ -56,9 +61,13 @@ class Factor:
 class FactorFindings:
     request: FactorRequest
     entries: Entries
-    model: "FactorModel"
-    curve: "HeldOutCurve | None"
-    factors: list[Factor]
+    model: FactorModel
+    """It recommends, and predicts ratings."""
+    curve: HeldOutCurve | None
+    """The test of the model's factors."""
+    ranking: RankingScores | None
+    """The test of its recommendations."""
+    tastes: Tastes
     notes: list[Note]
 
     @property
@@ -69,39 +78,56 @@ class FactorFindings:
     def headline(self) -> str:
         users, items = len(self.entries.users.ids), len(self.entries.items.ids)
         among = f"{count(users, self.user_noun)} and {count(items, 'item')}"
-        return f"{count(self.model.k, 'factor')} among {among}"
+        return f"{count(self.tastes.model.k, 'factor')} among {among}"
 
     @property
     def verdict(self) -> str:
-        """How well the factors did on entries that they weren't shown."""
-        if (curve := self.curve) is None:
-            return "There are too few entries to test the factors on some that they haven't seen."
-        if self.entries.kind == "ratings":
-            text = (
-                f"On held-out ratings the factors are typically {amount(curve.score)} off, "
-                f"against {amount(curve.baseline)} for each user's and item's average alone."
-            )
-            return text if curve.score < curve.baseline else f"{text} They add little."
-        top = curve.guesses
-        text = (
-            f"A held-out item is in the top {top} recommended {curve.score:.1%} of the time, "
-            f"against {curve.baseline:.1%} for the {top} most popular."
-        )
-        weak = " So the factors show what goes together, but popularity predicts about as well."
-        chance = (2 * curve.baseline * (1 - curve.baseline) / curve.held_out) ** 0.5
-        return text if curve.score > curve.baseline + chance else text + weak
+        """How well the model did on entries that it wasn't shown."""
+        text = factor_verdict.ranking_sentence(self.ranking, self.entries.kind)
+        if self.entries.kind == "ratings" and self.curve is not None:
+            return f"{text} {factor_verdict.rating_sentence(self.curve)}"
+        return text
 
     @property
-    def item_weights(self) -> np.ndarray:
-        """How far each item leans to each factor. In ratings, every item has some of them all."""
-        usual = self.model.item_centre if self.model.kind == "ratings" else 0
-        return np.maximum(self.model.item_factors - usual, 0)
+    def warning(self) -> str:
+        return factor_verdict.ranking_warning(self.ranking)
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        return pairs_of(self.model)
+
+    @property
+    def all_notes(self) -> list[Note]:
+        return [*self.notes, *pair_notes(self.pairs)]
+
+    @cached_property
+    def factors(self) -> list[Factor]:
+        model = self.tastes.model
+        rows = model.top_items(DESCRIBING_ITEMS)[:MOST_FACTORS].tolist()
+        tops = [[item for item in row if item >= 0] for row in rows]
+        users = np.bincount(model.main_factors() + 1, minlength=model.k + 1)[1:]
+        headings = name_factors(self.entries, tops, model.item_counts, self.name)
+        return [
+            Factor(number, name, tops[number][:LISTED_ITEMS], int(users[number]), tags)
+            for number, (name, tags) in enumerate(headings)
+        ]
+
+    @cached_property
+    def main_item_factors(self) -> np.ndarray:
+        """The factor to which each item leans most, or -1."""
+        weights = self.tastes.item_weights * (self.tastes.model.item_counts > 0)[:, None]
+        return np.where(weights.any(axis=1), weights.argmax(axis=1), -1)
 
     def _names(self, side: Side, heading: str, cells: pl.Series) -> Names:
         if _is_label(side, self.request):
             return Names(cells)
         # "21 Jump Street" is a film, unless the column is full of streets.
         return Names.of(heading, cells, ("address",) if side is self.entries.items else ())
+
+    @cached_property
+    def _user_ids(self) -> Names:
+        users = self.entries.users
+        return self._names(users, users.heading, users.ids)
 
     @cached_property
     def _item_ids(self) -> Names:
@@ -123,19 +149,27 @@ class FactorFindings:
         labels = short_labels(names, _COLUMN_LABEL)
         return {item: labels[name] for item, name in enumerate(names) if labels[name] != name}
 
-    def name(self, item: int) -> str:
+    def item_id(self, item: int) -> str | None:
+        """None if it is private."""
+        return self._item_ids.get(item, _LONGEST_TITLE)
+
+    def user_id(self, user: int) -> str | None:
+        """None if it is private."""
+        return self._user_ids.get(user)
+
+    def name(self, item: int, limit: int = _LONGEST_TITLE) -> str:
         """An item's title or id or, if those are private, its place in factors-items.csv."""
-        if title := self._titles and self._titles.get(item, 70):
+        if title := self._titles and self._titles.get(item, limit):
             return title
-        if (own := self._item_ids.get(item, 70)) is None:
+        if (own := self._item_ids.get(item, limit)) is None:
             return f"item #{item + 1}"
         return f"item {own}" if self.entries.items.numbered else self._column_labels.get(item, own)
 
     def user_name(self, user: int) -> str:
         """A user's id or, if that is private, the user's place in factors-users.csv."""
-        users = self.entries.users
-        own = self._names(users, users.heading, users.ids).get(user)
-        return own or f"{self.user_noun} #{user + 1}"
+        if (own := self.user_id(user)) is None:
+            return f"{self.user_noun} #{user + 1}"
+        return f"{self.user_noun} {own}" if self.entries.users.numbered else own
 
 
 def _is_label(side: Side, request: FactorRequest) -> bool:
@@ -144,9 +178,6 @@ def _is_label(side: Side, request: FactorRequest) -> bool:
 
 def find_factors(data: Any, request: FactorRequest, quiet: bool = False) -> FactorFindings:
     """Read, fit and describe. If `quiet`, the method's warnings become notes."""
-    from shoal.core.checks import check_count
-    from shoal.methods.factor.recommend.select_rank import factorise
-
     k = None if request.k is None else check_count("k", request.k)
     seed = check_count("The seed", request.seed, least=0)
     entries = read_entries(data, request.hints)
@@ -169,14 +200,22 @@ def find_factors(data: Any, request: FactorRequest, quiet: bool = False) -> Fact
         model, curve = factorise(
             users.codes, items.codes, entries.values, shape, entries.kind, k=k, seed=seed
         )
+        ranking = evaluate_ranking(model, seed)
+        tastes = choose_tastes(model, curve, k, seed)
     said = dict.fromkeys(str(warning.message) for warning in caught)
     notes = [*entries.notes, *_merging_notes(model), *(Note(text, notable=True) for text in said)]
     if curve is not None and curve.sampled_users:
         notes.append(Note(f"The held-out test used a sample of {curve.sampled_users:,} users."))
-    return FactorFindings(request, entries, model, curve, _describe(model, entries), notes)
+    if entries.kind == "ratings":
+        mean = amount(least_liked(model))
+        notes.append(Note(f"An item counts as liked if its rating is at least the mean, {mean}."))
+    if tastes.source == "likes":
+        why = "since the ratings' own factors explain little beyond each user's and item's average"
+        notes.append(Note(f"The factors shown are those of which items each user liked, {why}."))
+    return FactorFindings(request, entries, model, curve, ranking, tastes, notes)
 
 
-def _merging_notes(model: "FactorModel") -> list[Note]:
+def _merging_notes(model: FactorModel) -> list[Note]:
     notes = []
     if model.skipped:
         notes.append(Note(f"Skipped {count(model.skipped, 'row')} with no value.", notable=True))
@@ -187,68 +226,57 @@ def _merging_notes(model: "FactorModel") -> list[Note]:
     return notes
 
 
-def _describe(model: "FactorModel", entries: Entries) -> list[Factor]:
-    tops = [[item for item in row if item >= 0] for row in model.top_items(_TAGGED).tolist()]
-    users = np.bincount(model.main_factors() + 1, minlength=model.k + 1)[1:]
-    marks = entries.tags
-    titles = entries.titles
-    if marks is None and titles is not None and not Names.of("", titles).is_private:
-        words = without_contacts(titles).str.to_lowercase().str.replace_all(_SMALL_WORDS, "")
-        marks = words.str.extract_all(r"\b\p{L}{3,20}\b").list.unique()
-    usual = {} if marks is None else _tag_shares(marks, model.item_counts)
-
-    def tags(items: list[int]) -> list[str]:
-        if marks is None or len(items) < 5:
-            return []
-        here = _tag_shares(marks.gather(items), np.ones(len(items)))
-        excess = {tag: share - usual.get(tag, 0) for tag, share in here.items()}
-        return sorted((t for t in excess if excess[t] >= 0.2), key=lambda t: (-excess[t], t))[:3]
-
-    return [
-        Factor(number, items[:TOP_ITEMS], int(users[number]), tags(items))
-        for number, items in enumerate(tops[:MOST_FACTORS])
-    ]
-
-
-def _tag_shares(tags: pl.Series, weights: np.ndarray) -> dict[str, float]:
-    """For each tag, the share of the weight that lies on items with it."""
-    frame = pl.DataFrame({"tag": tags, "weight": weights.astype(np.int64)})
-    totals = frame.explode("tag").drop_nulls().group_by("tag").sum()
-    return {tag: weight / weights.sum() for tag, weight in totals.iter_rows()}
-
-
 def saved_factors_of(findings: FactorFindings) -> SavedFactors:
     entries = findings.entries
     titles = None if entries.titles is None else tuple(entries.titles.fill_null("").to_list())
     users, items = Ids.of(entries.users), Ids.of(entries.items)
-    return SavedFactors(findings.model, users, items, titles, _summary(findings))
+    fields = findings.model, users, items, titles, _summary(findings)
+    if findings.tastes.source != "likes":
+        return SavedFactors(*fields)
+    tastes = findings.tastes.model
+    return SavedTastes(*fields, tastes.user_factors, tastes.item_factors)
+
+
+def _scores(findings: FactorFindings) -> dict[str, float]:
+    scores: dict[str, float] = {}
+    if findings.entries.kind == "ratings" and (curve := findings.curve) is not None:
+        scores |= {"rmse": float(curve.score), "baseline_rmse": float(curve.baseline)}
+    if (ranking := findings.ranking) is not None:
+        scores |= {"hit_rate": ranking.hit_rate, "baseline_hit_rate": ranking.popular_hit_rate}
+        scores |= {"ndcg": ranking.ndcg, "baseline_ndcg": ranking.popular_ndcg}
+    return scores
 
 
 def _summary(findings: FactorFindings) -> dict[str, Any]:
-    entries, model, curve = findings.entries, findings.model, findings.curve
-    scores, tried = {}, []
+    entries = findings.entries
+    model, curve, source = findings.tastes
+    tried = []
     if curve is not None:
-        measure = "rmse" if entries.kind == "ratings" else "hit_rate"
-        scores = {measure: float(curve.score), f"baseline_{measure}": float(curve.baseline)}
+        measure = "rmse" if source == "ratings" else "hit_rate"
         tried = [
             {"k": int(k), measure: float(x)} for k, x in zip(curve.ks, curve.scores, strict=True)
         ]
     return {
         "k": int(model.k),
         "kind": entries.kind,
+        "factors_of": source,
         "layout": entries.layout,
         "columns": {part: masked(name) for part, name in entries.columns.items()},
         "users": len(entries.users.ids),
         "items": len(entries.items.ids),
-        "entries": int(model.entries),
+        "entries": int(findings.model.entries),
+        "pairs": len(findings.pairs.items),
         "seed": int(findings.request.seed),
-        "scores": scores,
+        "scores": _scores(findings),
+        "warning": findings.warning or None,
+        "held_out_users": 0 if findings.ranking is None else findings.ranking.held_out,
         "measure": None if curve is None else curve.measure,
         "held_out": 0 if curve is None else int(curve.held_out),
         "tried": tried,
         "factors": [
             {
                 "factor": factor.number,
+                "name": factor.name,
                 "importance": float(model.shares[factor.number]),
                 "users": factor.users,
                 "items": [findings.name(item) for item in factor.items],
@@ -256,18 +284,23 @@ def _summary(findings: FactorFindings) -> dict[str, Any]:
             }
             for factor in findings.factors
         ],
-        "notes": [note.sentence() for note in findings.notes],
+        "notes": [note.sentence() for note in findings.all_notes],
     }
 
 
 def describe_factors(findings: FactorFindings, most: int = 20) -> str:
     """The finding and the main factors, in a few lines for a terminal."""
     factors, users = findings.factors[:most], len(findings.entries.users.ids)
-    lines = [findings.headline, "", f"      {findings.user_noun + 's':>7}  top items"]
+    width = max(len("name"), *(len(factor.name) for factor in factors))
+    heading = f"      {findings.user_noun + 's':>7}  {'name':<{width}}  top items"
+    lines = [findings.headline, "", heading]
     for factor in factors:
         names = "; ".join(clip(findings.name(item), 30, False) for item in factor.items[:3])
-        tags = f" [{', '.join(shorten(tag, 20) for tag in factor.tags[:2])}]" if factor.tags else ""
-        lines.append(f"{factor.number:>4}  {percent(factor.users / users):>7}  {names}{tags}")
-    if findings.model.k > len(factors):
-        lines.append(f"      and {findings.model.k - len(factors):,} more")
-    return "\n".join([*lines, "", findings.verdict])
+        share = percent(factor.users / users)
+        lines.append(f"{factor.number:>4}  {share:>7}  {factor.name:<{width}}  {names}")
+    if (rest := findings.tastes.model.k - len(factors)) > 0:
+        lines.append(f"      and {rest:,} more")
+    lines += ["", findings.verdict]
+    if findings.warning:
+        lines.append(findings.warning)
+    return "\n".join(lines)

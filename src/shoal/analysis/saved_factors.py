@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shoal.core.errors import InputError
+from shoal.analysis.item_lookup import ItemLookup
 from shoal.tables.entries.ids import typed_ids
 from shoal.tables.entries.records import Side
 from shoal.tables.table import fold
-from shoal.tables.wording import quote
 
 if TYPE_CHECKING:
     from shoal.methods.factor.model import FactorModel
+    from shoal.methods.factor.recommend.heap import Ranked
 
 _THOUSANDS_MARK = re.compile(r"(?<=\d)[.,](?=\d{3}\b)")
 
@@ -82,25 +82,51 @@ class SavedFactors:
         """An item's title or, failing that, its id."""
         return (self.titles and self.titles[item]) or self.items.texts[item]
 
-    def recommend(self, users: np.ndarray, n: int) -> list[list[int]]:
-        """For each user's place, the places of the best items that the user doesn't have."""
-        return _without_gaps(self.model.recommend(users, self._count(n)).items)
+    @property
+    def user_factors(self) -> np.ndarray:
+        """Of the factors that the report and the summary describe."""
+        return self.model.user_factors
 
-    def similar(self, items: Sequence[Any], n: int) -> list[list[int]]:
-        """For each item's id or title, the places of the items most like it."""
-        places = self.items.find(items)
-        by_title = _unshared(list(map(fold, self.titles or ()))) if -1 in places else {}
-        for at in np.flatnonzero(places < 0).tolist():
-            places[at] = by_title.get(fold(str(items[at])), -1)
-            if places[at] < 0:
-                raise InputError(f"No one item has the id or title {quote(str(items[at]))}.")
-        return _without_gaps(self.model.similar(places, self._count(n)).items)
+    @property
+    def item_factors(self) -> np.ndarray:
+        return self.model.item_factors
 
-    def _count(self, n: int) -> int:
+    @cached_property
+    def lookup(self) -> ItemLookup:
+        return ItemLookup(self)
+
+    def allowed(
+        self, allow: Sequence[Any] | None, exclude: Sequence[Any] | None
+    ) -> np.ndarray | None:
+        """The mask that the model's lists take, for items by id or title."""
+        places = (
+            None if items is None else self.lookup.all_of(items) for items in (allow, exclude)
+        )
+        return self.model.allowed_items(*places)
+
+    def list_length(self, n: int) -> int:
         from shoal.core.checks import check_count
 
         return min(check_count("n", n), len(self.items.texts))
 
 
-def _without_gaps(table: np.ndarray) -> list[list[int]]:
-    return [[item for item in row if item >= 0] for row in table.tolist()]
+@dataclass(frozen=True)
+class SavedTastes(SavedFactors):
+    """Ratings that are described by factors of what people liked, and not by the model's own."""
+
+    user_tastes: np.ndarray
+    item_tastes: np.ndarray
+
+    @property
+    def user_factors(self) -> np.ndarray:
+        return self.user_tastes
+
+    @property
+    def item_factors(self) -> np.ndarray:
+        return self.item_tastes
+
+
+def scored_lists(ranked: "Ranked") -> list[list[tuple[int, float]]]:
+    """Each list as pairs of an item's place and its score, without the padding."""
+    rows = zip(ranked.items.tolist(), ranked.scores.tolist(), strict=True)
+    return [[pick for pick in zip(*row, strict=True) if pick[0] >= 0] for row in rows]

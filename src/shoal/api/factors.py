@@ -1,10 +1,13 @@
 """`factor()` and its result."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
 
 from shoal.analysis.factors import (
     FactorFindings,
@@ -13,9 +16,11 @@ from shoal.analysis.factors import (
     find_factors,
     saved_factors_of,
 )
-from shoal.analysis.saved_factors import Ids, SavedFactors
+from shoal.analysis.pairs import pair_table, pairs_of
+from shoal.analysis.saved_factors import Ids, SavedFactors, scored_lists
 from shoal.api.arguments import Names, Where, as_names, write_file
 from shoal.core.errors import InputError
+from shoal.methods.factor.recommend.heap import Ranked
 from shoal.report.factors import factor_report
 from shoal.report.page import framed
 from shoal.storage import file as storage
@@ -37,11 +42,11 @@ class Factors:
     @property
     def k(self) -> int:
         """The number of factors."""
-        return int(self._saved.model.k)
+        return int(self._saved.item_factors.shape[1])
 
     @property
     def summary(self) -> dict[str, Any]:
-        """Counts, held-out scores, each factor's top items and notes, as in summary.json."""
+        """Counts, held-out scores, each factor's name and items and notes, as in summary.json."""
         return self._saved.summary
 
     @property
@@ -57,30 +62,143 @@ class Factors:
     @property
     def user_factors(self) -> np.ndarray:
         """Users by factors, none negative. Factor 0 is the most important."""
-        return np.array(self._saved.model.user_factors)
+        return np.array(self._saved.user_factors)
 
     @property
     def item_factors(self) -> np.ndarray:
         """Items by factors, none negative."""
-        return np.array(self._saved.model.item_factors)
+        return np.array(self._saved.item_factors)
 
-    def recommend(self, users: Any, n: int = 10, *, titles: bool = False) -> list[Any]:
+    @cached_property
+    def pairs(self) -> pl.DataFrame:
+        """The pairs of items that are bought or liked together more than chance explains.
+
+        A row for each pair, the surest first, as in pairs.csv. `count` users have both, and
+        `confidence` is their share of those who have `item_a`. `lift` is the count over what it
+        would be if the two were independent.
+        """
+        if self._findings is None:
+            return pair_table(pairs_of(self._saved.model), self._saved)
+        return pair_table(self._findings.pairs, self._saved)
+
+    def recommend(
+        self,
+        users: Any,
+        n: int = 10,
+        *,
+        titles: bool = False,
+        allow: Any = None,
+        exclude: Any = None,
+        return_scores: bool = False,
+    ) -> list[Any]:
         """For each user, a list of the `n` best items that the user doesn't have, best first.
 
         One id alone gives one list. An unknown user gets what is popular and liked. With `titles`,
-        items are given by name and not by id.
+        items are given by name and not by id. Only items in `allow` are listed, and none in
+        `exclude`; both take ids or titles. With `return_scores`, a list holds (item, score) pairs.
         """
-        places = self._saved.users.find(_several(users))
-        return self._answer(self._saved.recommend(places, n), users, titles)
+        saved = self._saved
+        places = saved.users.find(_several(users))
+        ranked = saved.model.recommend(places, saved.list_length(n), self._allowed(allow, exclude))
+        lists = self._lists(ranked, titles, return_scores)
+        return lists[0] if _is_one(users) else lists
 
-    def similar(self, items: Any, n: int = 10, *, titles: bool = False) -> list[Any]:
+    def recommend_for(
+        self,
+        items: Any,
+        n: int = 10,
+        *,
+        scores: ArrayLike | None = None,
+        titles: bool = False,
+        allow: Any = None,
+        exclude: Any = None,
+        return_scores: bool = False,
+    ) -> list[Any]:
+        """One list, as from `recommend`, for a newcomer who likes these items, by id or title.
+
+        Their ratings or counts may be given as `scores`, or `items` may map each to its own. A
+        title matches whatever its case, accents, year or leading "The". If it could be several
+        items or none, the `InputError` lists the nearest.
+        """
+        saved = self._saved
+        places, values = self._newcomer(items, scores)
+        allowed = self._allowed(allow, exclude)
+        ranked = saved.model.recommend_for(places, values, saved.list_length(n), allowed)
+        return self._lists(ranked, titles, return_scores)[0]
+
+    def similar(
+        self,
+        items: Any,
+        n: int = 10,
+        *,
+        titles: bool = False,
+        allow: Any = None,
+        exclude: Any = None,
+        return_scores: bool = False,
+    ) -> list[Any]:
         """For each item, by id or title, a list of the `n` items most like it. See `recommend`."""
-        return self._answer(self._saved.similar(_several(items), n), items, titles)
+        saved = self._saved
+        places = saved.lookup.one_each(_several(items))
+        ranked = saved.model.similar(places, saved.list_length(n), self._allowed(allow, exclude))
+        lists = self._lists(ranked, titles, return_scores)
+        return lists[0] if _is_one(items) else lists
 
-    def _answer(self, found: list[list[int]], asked: Any, titles: bool) -> list[Any]:
-        show = self._saved.name if titles else self._saved.items.__getitem__
-        lists = [list(map(show, places)) for places in found]
-        return lists[0] if _is_one(asked) else lists
+    def because(self, user: Any, item: Any, n: int = 3, *, titles: bool = False) -> list[Any]:
+        """Up to `n` of a user's items that did most to recommend `item`, the strongest first."""
+        saved = self._saved
+        [place] = saved.users.find([user]).tolist()
+        [target] = saved.lookup.one_each([item]).tolist()
+        causes = saved.model.because(place, target, saved.list_length(n))
+        return list(map(self._show(titles), causes.tolist()))
+
+    def because_for(
+        self,
+        items: Any,
+        item: Any,
+        n: int = 3,
+        *,
+        scores: ArrayLike | None = None,
+        titles: bool = False,
+    ) -> list[Any]:
+        """As `because`, for the newcomer of `recommend_for`."""
+        saved = self._saved
+        places, values = self._newcomer(items, scores)
+        [target] = saved.lookup.one_each([item]).tolist()
+        causes = saved.model.because_for(places, values, target, saved.list_length(n))
+        return list(map(self._show(titles), causes.tolist()))
+
+    def _newcomer(
+        self, items: Any, scores: ArrayLike | None
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        if isinstance(items, Mapping):
+            if scores is not None:
+                raise InputError("Give the scores either in a mapping or as scores, not both.")
+            scores = list(items.values())
+        places = self._saved.lookup.one_each(_several(items))
+        if scores is None:
+            return np.unique(places), None
+        try:
+            values = np.asarray(scores, np.float64).ravel()
+        except (TypeError, ValueError) as error:
+            raise InputError("The scores must be numbers.") from error
+        if len(values) != len(places):
+            given = f"{count(len(places), 'item')}, but {count(len(values), 'score')}"
+            raise InputError(f"Each item needs one score, and there are {given}.")
+        return places, values
+
+    def _allowed(self, allow: Any, exclude: Any) -> np.ndarray | None:
+        lists = (None if items is None else _several(items) for items in (allow, exclude))
+        return self._saved.allowed(*lists)
+
+    def _show(self, titles: bool) -> Callable[[int], str | int]:
+        return self._saved.name if titles else self._saved.items.__getitem__
+
+    def _lists(self, ranked: Ranked, titles: bool, with_scores: bool) -> list[list[Any]]:
+        show = self._show(titles)
+        return [
+            [(show(place), score) if with_scores else show(place) for place, score in picks]
+            for picks in scored_lists(ranked)
+        ]
 
     def report(self, path: Where) -> Path:
         """Write the report, one HTML file that needs no network, and return its path."""

@@ -13,7 +13,8 @@ from shoal import __version__
 from shoal.cli.clusters import cluster, predict
 from shoal.cli.compare import compare
 from shoal.cli.compile import compile_ahead
-from shoal.cli.factors import factor, recommend
+from shoal.cli.factors import factor
+from shoal.cli.recommend import recommend
 from shoal.core.errors import InputError
 
 app = typer.Typer(

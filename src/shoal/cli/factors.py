@@ -1,9 +1,7 @@
-"""`shoal factor` and `shoal recommend`."""
+"""`shoal factor`."""
 
 from pathlib import Path
 from typing import Annotated
-
-import typer
 
 from shoal.cli.options import (
     Decimal,
@@ -13,7 +11,6 @@ from shoal.cli.options import (
     Ignore,
     Json,
     Missing,
-    ModelFile,
     Output,
     Overwrite,
     Seed,
@@ -21,7 +18,6 @@ from shoal.cli.options import (
     Sheet,
     option,
 )
-from shoal.core.errors import InputError
 from shoal.report.terminal import printing, say, showing_progress
 
 
@@ -81,47 +77,12 @@ def factor(
         findings = find_factors(file, FactorRequest(k, hints, names, seed, label), quiet=True)
         summary = write_factors(findings, saved_factors_of(findings), destination)
     say(destination.notes)
-    say([note.sentence(quoting=True) for note in findings.notes if note.notable])
-    users, items, page, model, totals = (destination.folder / name for name in summary["files"])
+    say([note.sentence(quoting=True) for note in findings.all_notes if note.notable])
+    paths = (destination.folder / name for name in summary["files"])
+    users, items, pairs, page, model, totals = paths
     with printing():
         if json:
             print(as_json(summary), end="")
             return
         print(f"{describe_factors(findings)}\n\nReport:  {page}\nUsers:   {users}")
-        print(f"Items:   {items}\nModel:   {model}\nSummary: {totals}")
-
-
-def recommend(
-    model: ModelFile,
-    user: Annotated[str | None, option(value="ID", text="Recommend for this user.")] = None,
-    item: Annotated[
-        str | None, option(value="ID", text="List the items most like this one, by id or title.")
-    ] = None,
-    n: Annotated[int, option("-n", value="N", text="How many items; 10 by default.")] = 10,
-    json: Annotated[bool, typer.Option("--json", help="Print a JSON list.")] = False,
-) -> None:
-    """Print the best items that a user doesn't have yet, from a MODEL from shoal factor."""
-    from json import dumps
-
-    from shoal.analysis.saved_factors import SavedFactors
-    from shoal.storage.file import load
-    from shoal.tables.wording import clip
-
-    if (user is None) == (item is None):
-        raise InputError("Give either --user ID or --item ID.")
-    with showing_progress():
-        saved = load(model.expanduser())
-        if not isinstance(saved, SavedFactors):
-            raise InputError(f"{model} holds groups, not factors. Use it with shoal predict.")
-        if user is None:
-            [found] = saved.similar([item], n)
-        else:
-            [found] = saved.recommend(places := saved.users.find([user]), n)
-            if places[0] < 0:
-                say([f'There is no user "{clip(user)}", so these items are just popular ones.'])
-    titles = [saved.name(place) for place in found]
-    with printing():
-        for line in [dumps(titles)] if json else [clip(title, 500) for title in titles]:
-            print(line)
-    if not found:
-        say(["There is no item left to suggest."])
+        print(f"Items:   {items}\nPairs:   {pairs}\nModel:   {model}\nSummary: {totals}")

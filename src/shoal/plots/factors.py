@@ -15,7 +15,10 @@ def item_map(
     anchors: np.ndarray,
     names: list[str],
 ) -> Figure:
-    """Items inside a ring of named `anchors`, coloured by their strongest factor."""
+    """Items inside a ring of named `anchors`, coloured by their strongest factor.
+
+    The page's factor_map.js sizes the ring and places the names, for the width that it finds.
+    """
     sizes = 4 + 12 * np.sqrt(popularity / popularity.max())
     traces = []
     for factor in np.unique(factors).tolist():
@@ -38,6 +41,8 @@ def item_map(
         yaxis={"visible": False, "range": [-1.2, 1.2]},
         shapes=[ring | {"line": {"color": GREY, "width": 1, "dash": "dot"}}] * (len(anchors) > 2),
         annotations=[_label(f, x, y, names[f]) for f, (x, y) in enumerate(anchors.tolist())],
+        margin={"l": 0, "r": 0, "t": 0, "b": 0},
+        meta={"anchors": anchors.round(4).tolist()},
     )
 
 
@@ -78,8 +83,8 @@ def held_out(
         "mode": "markers+text",
         "x": [chosen[0]],
         "y": [chosen[1]],
-        "text": [f"k = {chosen[0]}"],
-        "textposition": "top center",
+        "text": [f"chosen: {chosen[0]}"],
+        "textposition": "top right" if chosen[0] == ks.min() else "top left",
         "marker": {"color": COLOURS[1], "size": 14, "symbol": "diamond"},
         "hoverinfo": "skip",
         "cliponaxis": False,

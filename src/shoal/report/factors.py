@@ -6,22 +6,25 @@ from typing import Any
 
 import numpy as np
 
+from shoal.analysis.factor_verdict import ranking_sentence, rating_sentence
 from shoal.analysis.factors import FactorFindings
 from shoal.analysis.radviz import radviz
 from shoal.plots import factors as plots
+from shoal.report.factor_pairs import pairing, pairs_section
+from shoal.report.factor_search import search_section
 from shoal.report.page import Section, render
 from shoal.report.record import command_line
 from shoal.tables.table import Note
-from shoal.tables.wording import amount, clip, count, percent
+from shoal.tables.wording import amount, count, percent
 
 _CARDS = 24
 _MAPPED_ITEMS = 1500
-_NAMED_ANCHORS = 24
 _SAMPLE_USERS = 4
+_STYLES = ("factors.css",)
 
 
 def _cards(findings: FactorFindings) -> Section:
-    weights, noun = findings.item_weights, findings.user_noun
+    weights, noun = findings.tastes.item_weights, findings.user_noun
     cards = [
         {
             "factor": factor,
@@ -31,27 +34,31 @@ def _cards(findings: FactorFindings) -> Section:
                 for largest in [max(weights[factor.items, factor.number], default=1) or 1]
                 for item in factor.items
             ],
+            "pairing": pairing(findings, factor),
         }
         for factor in findings.factors
     ]
-    together = (
-        "the same people rate highly" if findings.entries.kind == "ratings" else "go together"
-    )
+    meaning = {
+        "ratings": "A factor is a set of items that people of one taste rate above average",
+        "likes": "A factor is a set of items that people of one taste choose and like",
+        "counts": f"A factor is a set of items that are typical of one kind of {noun}",
+    }[findings.tastes.source]
     lead = (
-        f"A factor is a set of items that {together}, and each {noun} is a mix of factors. Listed "
-        "are the items that are strong in a factor and weak in the others; a bar shows an item's "
-        f"weight. The percentage is the share of {noun}s whose strongest factor this is."
+        f"{meaning}, and each {noun} is a mix of factors. Listed are the items that are strong in "
+        "a factor and weak in the others; a bar shows an item's weight. Two of them may be "
+        "alternatives, so a card says how many are really found in pairs. The percentage is the "
+        f"share of {noun}s whose strongest factor this is."
     )
-    if len(cards) < findings.model.k:
-        lead += f" These are the first {len(cards)} of the {findings.model.k:,}."
+    if len(cards) < (k := findings.tastes.model.k):
+        lead += f" These are the first {len(cards)} of the {k:,}."
     data = {"cards": cards[:_CARDS], "rest": cards[_CARDS:], "noun": noun}
-    return Section("The factors", lead, template="factors.html", data=data)
+    return Section("The factors", lead, template="factors.html", data=data, styles=_STYLES)
 
 
 def _map(findings: FactorFindings) -> Section | None:
     model, factors = findings.model, findings.factors
-    weights = findings.item_weights[:, : len(factors)]
-    placed = np.flatnonzero(weights.any(axis=1))
+    weights = findings.tastes.item_weights[:, : len(factors)]
+    placed = np.flatnonzero(weights.any(axis=1) & (findings.main_item_factors >= 0))
     if len(factors) < 2 or not len(placed):
         return None
     items = placed[np.argsort(-model.item_counts[placed], kind="stable")[:_MAPPED_ITEMS]]
@@ -61,13 +68,10 @@ def _map(findings: FactorFindings) -> Section | None:
     spread = 0.01 + min(0.08, 0.4 / len(factors)) * np.sum(points**2, axis=1, keepdims=True) ** 4
     points += spread * (np.random.default_rng(0).normal(size=points.shape) - 2 * points)
     strongest = weights.argmax(axis=1)
+    names = [factor.name for factor in factors]
     tips = [
-        [findings.name(item), f"{count(n, findings.user_noun)}; strongest in factor {factor}"]
+        [findings.name(item), count(n, findings.user_noun), f"Factor {factor}: {names[factor]}"]
         for item, n, factor in zip(items.tolist(), popularity.tolist(), strongest, strict=True)
-    ]
-    named = len(factors) <= _NAMED_ANCHORS
-    names = [
-        clip(findings.name(f.items[0]), 28, False) if named and f.items else "" for f in factors
     ]
     lead = (
         "Each factor stands on the ring and pulls its items towards it. An item near the ring "
@@ -85,35 +89,60 @@ def _map(findings: FactorFindings) -> Section | None:
     if len(items) < len(placed):
         lead += f" These are the {len(items):,} most popular."
     figure = plots.item_map(points, strongest, popularity, tips, anchors, names)
-    return Section("Map of the items", lead, [figure])
+    return Section(
+        "Map of the items",
+        lead,
+        [figure],
+        template="map_key.html",
+        data={"factors": factors},
+        scripts=("factor_map.js",),
+        styles=_STYLES,
+    )
 
 
 def _test(findings: FactorFindings) -> Section | None:
-    if (curve := findings.curve) is None:
+    ranking, noun = findings.ranking, findings.user_noun
+    sentences = []
+    if ranking is not None:
+        sentences += [
+            f"One item was hidden from each of {count(ranking.held_out, noun)}, and the "
+            "recommendations were worked out again from the rest.",
+            ranking_sentence(ranking, findings.entries.kind),
+            findings.warning,
+        ]
+    if findings.entries.kind == "ratings" and (curve := findings.curve) is not None:
+        sentences += [f"In another test, {curve.held_out:,} ratings were hidden."]
+        sentences += [rating_sentence(curve)]
+    return Section("How well it predicts", " ".join(filter(None, sentences))) if sentences else None
+
+
+def _choice_of_k(findings: FactorFindings) -> Section | None:
+    curve = findings.tastes.curve
+    if curve is None or len(curve.ks) < 2:
         return None
     lead = (
-        f"{curve.held_out:,} entries were hidden, and predicted from the rest. {findings.verdict}"
+        f"Each number of factors was scored on hidden entries. The marked one, {curve.k}, was "
+        "chosen: it is the smallest that does about as well as the best."
     )
-    if len(curve.ks) < 2:
-        return Section("How well it predicts", lead)
-    lead += (
-        " Other hidden entries chose the number of factors, and their scores are drawn here: it is "
-        "the smallest that does about as well as the best."
-    )
-    title, form = (f"{curve.measure.capitalize()} (higher is better)", ".1%")
-    if findings.entries.kind == "ratings":
+    if findings.tastes.source == "ratings":
         title, form = "Root mean square error (lower is better)", ".4~g"
+    else:
+        title, form = f"{curve.measure.capitalize()} (higher is better)", ".1%"
+        lead += (
+            " These scores are of the factors alone. The recommendations come from a model of "
+            "which item goes with which."
+        )
     chosen = int(curve.k), float(curve.scores[curve.ks == curve.k][0])
     baseline = curve.baseline_name, curve.validation_baseline
     figure = plots.held_out(curve.ks, curve.scores, chosen, baseline, title, form)
-    return Section("How well it predicts", lead, [figure])
+    return Section("The number of factors", lead, [figure])
 
 
 def _samples(findings: FactorFindings) -> Section | None:
     users = _typical_users(findings)
     best = findings.model.recommend([*users.values()], 3).items
     samples = [
-        _sample(findings, user, items[items >= 0]) | {"factor": factor}
+        _sample(findings, user, items[items >= 0]) | {"factor": findings.factors[factor]}
         for (factor, user), items in zip(users.items(), best, strict=True)
     ]
     if not (samples := [sample for sample in samples if sample["picks"]]):
@@ -123,14 +152,15 @@ def _samples(findings: FactorFindings) -> Section | None:
         f"For a typical {noun} of each of the largest factors: the best items that the {noun} "
         "doesn't have yet, and the items it does have that did most to suggest them."
     )
-    data = {"samples": samples, "noun": noun, "rated": findings.entries.kind == "ratings"}
-    return Section("Sample recommendations", lead, template="samples.html", data=data)
+    data = {"samples": samples, "rated": findings.entries.kind == "ratings"}
+    title = "Sample recommendations"
+    return Section(title, lead, template="samples.html", data=data, styles=_STYLES)
 
 
 def _typical_users(findings: FactorFindings) -> dict[int, int]:
     """For each of the largest factors, a user of middling activity who leans on it most."""
-    model = findings.model
-    main, activity = model.main_factors(), np.diff(model.seen_starts)
+    model = findings.tastes.model
+    main, activity = model.main_factors(), np.diff(findings.model.seen_starts)
     users = {}
     for factor in sorted(findings.factors, key=lambda one: -one.users)[:_SAMPLE_USERS]:
         members = np.flatnonzero((main == factor.number) & (activity < len(model.item_counts)))
@@ -153,11 +183,11 @@ def _sample(findings: FactorFindings, user: int, items: np.ndarray) -> dict[str,
         return findings.name(item) + rated
 
     picks = [
-        (
-            findings.name(item),
-            amount(score, 2),
-            list(map(cause, model.because(user, item).tolist())),
-        )
+        {
+            "name": findings.name(item),
+            "rating": amount(score, 2),
+            "causes": list(map(cause, model.because(user, item).tolist())),
+        }
         for item, score in zip(items.tolist(), scores.tolist(), strict=True)
     ]
     return {
@@ -170,9 +200,9 @@ def _sample(findings: FactorFindings, user: int, items: np.ndarray) -> dict[str,
 def _record(findings: FactorFindings) -> Section:
     request, hints, entries = findings.request, findings.request.hints, findings.entries
     how = "given" if request.k is not None else "chosen on held-out entries"
-    if request.k is None and findings.curve is None:
+    if request.k is None and findings.tastes.curve is None:
         how = "kept small, since there are too few entries to choose it"
-    notes = [*findings.notes, Note(f"The number of factors was {how}.", "-k")]
+    notes = [*findings.all_notes, Note(f"The number of factors was {how}.", "-k")]
     names = Path(request.names).name if isinstance(request.names, str | os.PathLike) else None
     options = {
         "-k": request.k,
@@ -192,7 +222,7 @@ def _record(findings: FactorFindings) -> Section:
 
 
 def factor_report(findings: FactorFindings) -> str:
-    makers = (_cards, _map, _test, _samples, _record)
+    makers = (search_section, _cards, _map, pairs_section, _test, _samples, _choice_of_k, _record)
     sections = [section for make in makers if (section := make(findings))]
     entries, model = findings.entries, findings.model
     cells = len(entries.users.ids) * len(entries.items.ids)
@@ -203,4 +233,6 @@ def factor_report(findings: FactorFindings) -> str:
         f"Found from {model.entries:,} {what}, which is {percent(model.entries / cells)} of all "
         f"that there could be. {findings.verdict}"
     )
-    return render(entries.path.name if entries.path else "", findings.headline, lead, sections)
+    source = entries.path.name if entries.path else ""
+    warning = ("weak", findings.warning) if findings.warning else None
+    return render(source, findings.headline, lead, sections, warning)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from shoal.analysis.saved_factors import SavedFactors
 
 _ARRAY_LABELS = "labels.npy"
-FACTOR_TABLES = ["factors-users.csv", "factors-items.csv"]
+FACTOR_TABLES = ["factors-users.csv", "factors-items.csv", "pairs.csv"]
 
 
 def labels_name(source: Path) -> str:
@@ -68,28 +68,30 @@ def write_factors(
     findings: "FactorFindings", saved: "SavedFactors", destination: Destination
 ) -> dict[str, Any]:
     """Write every file, and return what summary.json holds."""
+    from shoal.analysis.pairs import pair_table
     from shoal.report.factors import factor_report
 
     model, entries = findings.model, findings.entries
+    main_user_factors = findings.tastes.model.main_factors()
     users = [
         (entries.users.heading, entries.users.ids),
         ("entries", pl.Series(np.diff(model.seen_starts))),
-        *_factor_columns(model.user_factors, model.user_biases, model.main_factors()),
+        *_factor_columns(saved.user_factors, model.user_biases, main_user_factors),
     ]
-    leanings = findings.item_weights
-    main = np.where(leanings.any(axis=1), leanings.argmax(axis=1), -1)
     items = [
         (entries.items.heading, entries.items.ids),
         *([] if entries.titles is None else [("name", entries.titles)]),
         ("entries", pl.Series(model.item_counts)),
-        *_factor_columns(model.item_factors, model.item_biases, main),
+        *_factor_columns(saved.item_factors, model.item_biases, findings.main_item_factors),
     ]
+    pair_columns = pair_table(findings.pairs, saved).with_columns(pl.col(pl.Float64).round(6))
+    pairs = [(column.name, column) for column in pair_columns]
     apostrophes: list[int] = []
 
     def write(columns: list[tuple[str, pl.Series]], file: BinaryIO) -> None:
         apostrophes.append(write_columns(columns, file))
 
-    writers = [partial(write, users), partial(write, items)]
+    writers = [partial(write, users), partial(write, items), partial(write, pairs)]
     tables: dict[str, Writer] = dict(zip(FACTOR_TABLES, writers, strict=True))
     return destination.write(
         tables, lambda: factor_report(findings), saved, lambda: csv_notes(sum(apostrophes))

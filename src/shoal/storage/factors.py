@@ -32,7 +32,7 @@ _INDEX = "int64 int32"
 def _check_saved_factors(saved: Any, loader: Loader) -> None:
     loader.bind("u", len(saved.users.texts))
     loader.bind("i", len(saved.items.texts))
-    loader.bind("f", saved.summary["k"])
+    loader.bind(saved.item_factors.shape[1], saved.summary["k"])
     texts = (*saved.users.texts, *saved.items.texts, *(saved.titles or ()))
     loader.require(not _SURROGATE.search("".join(texts)), "has an id or title that is not Unicode")
 
@@ -84,15 +84,22 @@ _MODEL_FIELDS: dict[str, Field] = {
     "repeated": Whole(),
 }
 
+_SAVED_FIELDS: dict[str, Field] = {
+    "model": record("factor-model", "ranked-model"),
+    "users": record("ids"),
+    "items": record("ids"),
+    "titles": Maybe(Several(Text(), "i")),
+    "summary": Plain({"k": Whole(1)}),
+}
+
 KINDS = {
-    "factors": Kind(
-        "analysis.saved_factors:SavedFactors",
-        {
-            "model": record("factor-model", "ranked-model"),
-            "users": record("ids"),
-            "items": record("ids"),
-            "titles": Maybe(Several(Text(), "i")),
-            "summary": Plain({"k": Whole(1)}),
+    "factors": Kind("analysis.saved_factors:SavedFactors", _SAVED_FIELDS, _check_saved_factors),
+    "tastes": Kind(
+        "analysis.saved_factors:SavedTastes",
+        _SAVED_FIELDS
+        | {
+            "user_tastes": array(_REAL, "u", "t", least=0),
+            "item_tastes": array(_REAL, "i", "t", least=0),
         },
         _check_saved_factors,
     ),

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from shoal.analysis.saved_clustering import SavedClustering
 
 KINDS = clusters.KINDS | kinds.KINDS | methods.KINDS | factors.KINDS | reference.KINDS
-_CONTENT = record("clustering", "reshaped_clustering", *reference.CLUSTERINGS, "factors")
+_CONTENT = record("clustering", "reshaped_clustering", *reference.CLUSTERINGS, "factors", "tastes")
 
 
 def save(content: Any, file: BinaryIO) -> None:

@@ -36,11 +36,11 @@ def quote(text: str) -> str:
     return f'"{shorten(text, 60)}"'
 
 
-def listing(items: Sequence[str], most: int = 6) -> str:
+def listing(items: Sequence[str], most: int = 6, word: str = "and") -> str:
     """`a, b and c`, or `a, b and 7 more`."""
     if len(items) > most:
         items = [*items[: most - 1], f"{len(items) - most + 1:,} more"]
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+    return f" {word} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def amount(value: float, digits: int = 3) -> str:

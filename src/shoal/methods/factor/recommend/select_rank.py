@@ -41,6 +41,9 @@ _LEAST_TRIED = 6
 _MOST_LEAD_LOST = 0.25
 # The k for entries that are too few to hold some out.
 _DEFAULT_K = 2
+# With one hidden item of each of its 610 users, MovieLens's likes get from 4 to 8 factors by the
+# seed. With a tenth of them hidden they get 5 to 7.
+_FEW_USERS = 1000
 
 
 class _Slack(NamedTuple):
@@ -96,14 +99,21 @@ def factorise(
     if values is not None:
         values = np.asarray(values)
     entries = gather_entries(np.asarray(users), np.asarray(items), values, shape, kind)
-    curve = _held_out_curve(entries.by_user, kind, k, seed)
+    model, curve = fit_factors(entries, kind, k, seed)
+    return RankedModel.of(model, fit_weights(model.seen_rows, kind)), curve
+
+
+def fit_factors(
+    entries: Entries, kind: str, k: int | None, seed: int, most: int = _GRID[-1]
+) -> tuple[FactorModel, HeldOutCurve | None]:
+    """As `factorise`, with no item weights. A chosen k is no more than `most`."""
+    curve = _held_out_curve(entries.by_user, kind, k, seed, most)
     if curve is not None:
         k = curve.k
     elif k is None:
-        k = min(_DEFAULT_K, *shape)
+        k = min(_DEFAULT_K, *entries.by_user.shape)
     progress.report(f"Fitting {k} factors")
-    model = _fit_default(entries, kind, k, seed)
-    return RankedModel.of(model, fit_weights(model.seen_rows, kind)), curve
+    return _fit_default(entries, kind, k, seed), curve
 
 
 def _fit_default(entries: Entries, kind: str, k: int, seed: int) -> FactorModel:
@@ -112,12 +122,14 @@ def _fit_default(entries: Entries, kind: str, k: int, seed: int) -> FactorModel:
     return fit_ratings(entries, RatingsSettings(k, seed=seed))[0]
 
 
-def _held_out_curve(by_user: Csr, kind: str, k: int | None, seed: int) -> HeldOutCurve | None:
+def _held_out_curve(
+    by_user: Csr, kind: str, k: int | None, seed: int, most: int
+) -> HeldOutCurve | None:
     """Choose k unless it is given, and test it."""
     rng = np.random.default_rng(seed)
     rows = sample_users(by_user, rng)
     triples = Triples(row_numbers(rows), rows.columns, rows.values)
-    draw_masks = two_of_each_user if kind == "counts" else two_tenths
+    draw_masks = two_of_each_user if kind == "counts" and not _has_few_users(rows) else two_tenths
     is_validation, is_test = draw_masks(triples.users, rng)
     if min(is_validation.sum(), is_test.sum()) < LEAST_HELD:
         return None
@@ -130,7 +142,7 @@ def _held_out_curve(by_user: Csr, kind: str, k: int | None, seed: int) -> HeldOu
     if k is None:
         holdout = Holdout(triples, is_validation, rows.shape, kind)
         validation_baseline = float(holdout.baseline_losses().mean())
-        most = max(min(rows.shape) // 2, 1)
+        most = min(max(min(rows.shape) // 2, 1), most)
         k, mean_losses = _choose_rank(losses_of, most, validation_baseline, _SLACK[kind])
     progress.report(f"Testing {k} factors")
     holdout = Holdout(triples, is_test, rows.shape, kind)
@@ -149,6 +161,12 @@ def _held_out_curve(by_user: Csr, kind: str, k: int | None, seed: int) -> HeldOu
         sampled_users=rows.shape[0] if rows is not by_user else 0,
         guesses=holdout.guesses if kind == "counts" else 0,
     )
+
+
+def _has_few_users(rows: Csr) -> bool:
+    """Whether one hidden item of each user is too few to choose by, and a tenth is far more."""
+    n_users = rows.shape[0]
+    return n_users < _FEW_USERS and len(rows.values) > 30 * n_users
 
 
 def _choose_rank(
