@@ -31,6 +31,7 @@ GROUPS = {
 }
 _COMMANDS = {
     "cluster": ("FILE", "command.md#options"),
+    "name": ("DIR N=NAME ...", "hand-over.md#your-own-names"),
     "predict": ("MODEL FILE", "command.md"),
     "compare": ("MODEL FILE", "compare.md"),
     "factor": ("FILE", "factor-command.md#options"),

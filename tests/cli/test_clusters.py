@@ -20,7 +20,7 @@ from shoal.core.progress import report
 from shoal.report import outputs, terminal
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "customers.csv"
-FILES = ["labels.csv", "model.shoal", "report.html", "summary.json"]
+FILES = ["groups.csv", "labels.csv", "model.shoal", "report.html", "summary.json"]
 
 
 def rows_of(path):

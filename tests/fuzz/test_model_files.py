@@ -24,7 +24,7 @@ KEPT = Path(__file__).parents[1] / "storage" / "format-1"
 OWN_FILES = runpy.run_path(str(KEPT.with_name("keep.py")))["OWN_FILES"]
 MODELS = [
     *OWN_FILES,
-    "text-words", "comparable", "ratings-likes",
+    "text-words", "comparable", "ratings-likes", "kmeans-named",
     "kmeans", "kmeans-category", "kmeans-cosine", "kmeans-mahalanobis", "soft", "fuzzy", "gaussian",
     "hdbscan", "ward", "single-minkowski", "single-correlation", "ratings", "counts",
     "ratings-ranked", "counts-ranked",
@@ -44,6 +44,10 @@ ARRAYS = [
 ]  # fmt: skip
 # A change may leave a sound model of other columns or units, which rightly refuses the new rows.
 OF_OTHER_ROWS = "is too far from the fitted rows", "There is no column"
+CHECKED = {
+    "k", "method", "sizes", "structure", "groups", "cluster", "name", "generated_name",
+    "given_names", "1", "profile", "size", "share", "shop commonest",
+}  # fmt: skip
 PLACES = st.integers(0, 10_000)
 CHANGE = st.one_of(
     st.tuples(st.just("set"), PLACES, st.integers(0, len(VALUES) - 1)),
@@ -62,11 +66,7 @@ def new_rows():
 def slots(node):
     """Each place in the JSON as its container and key, but for what the summary need not have."""
     for key in list(node) if isinstance(node, dict) else range(min(len(node), 2)):
-        if (
-            "record" in node
-            or isinstance(node, list)
-            or key in ("k", "method", "sizes", "structure")
-        ):
+        if "record" in node or isinstance(node, list) or key in CHECKED:
             yield node, key
             if isinstance(node[key], dict | list):
                 yield from slots(node[key])
@@ -100,6 +100,7 @@ def changed(name, changes):
 
 def use_groups(model):
     assert model.structure in ("distinct", "weak", "none")
+    assert model.profile["name"].is_in(model.names).all()
     labels = model.predict(new_rows())
     assert labels.shape == (len(new_rows()),)
     assert labels.min() >= -1

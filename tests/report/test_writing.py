@@ -18,7 +18,7 @@ from shoal.tables import write
 from shoal.tables.large import source
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes, signals and limits")
-FILES = ["labels.csv", "model.shoal", "report.html", "summary.json"]
+FILES = ["groups.csv", "labels.csv", "model.shoal", "report.html", "summary.json"]
 KMEANS = ["-k", "2", "--method", "kmeans"]
 
 
@@ -100,7 +100,7 @@ def test_modes_are_kept_and_nothing_stale_is_left(cluster):
         Path("out", name).touch(0o600)
     assert cluster("in.csv", "-o", "out")[0] == 0
     assert cluster(make("in.parquet"), "-o", "out", "--overwrite")[0] == 0
-    assert set(os.listdir("out")) == {live, "notes.txt", "labels.parquet", *FILES[1:]}
+    assert set(os.listdir("out")) == {live, "notes.txt", "labels.parquet", *FILES} - {"labels.csv"}
     assert {path.stat().st_mode & 0o777 for path in Path("out").iterdir()} == {0o600}
 
 

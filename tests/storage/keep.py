@@ -23,6 +23,7 @@ CLUSTERINGS = {
     "kmeans-cosine": {"method": "kmeans", "metric": "cosine"},
     "kmeans-mahalanobis": {"method": "kmeans", "metric": "mahalanobis"},
     "kmeans-category": {"method": "kmeans", "columns": "height,spend,shop", "separator": ";"},
+    "kmeans-named": {"method": "kmeans"},
     "kmeans-unit": {"method": "kmeans", "columns": "height"},
     "kmeans-ordered": {"method": "kmeans"},
     "kmeans-haversine": {"method": "kmeans", "metric": "haversine"},
@@ -144,6 +145,8 @@ def main():
                 model = shoal.cluster(rows_for(name), k, **options)
             if name.startswith("prototypes"):
                 model = as_prototypes(model)
+            if name.endswith("named"):
+                model = model.named({1: "Savers"})
             model.save(path)
             found[name] = answers(model)
     add_to("answers.json", found)

@@ -18,8 +18,10 @@ FIELDS = json.loads((KEPT / "fields.json").read_text())
 HOW = 'See "Changing the format" in docs/model-file.md.'
 #: The fields of a class that are worked out on loading, and not stored.
 DERIVED = {
-    "clustering": {"reference"},
-    "reshaped_clustering": {"reference"},
+    "clustering": {"reference", "profile"},
+    "comparable_clustering": {"profile"},
+    "reshaped_clustering": {"reference", "profile"},
+    "comparable_reshaped_clustering": {"profile"},
     "metric": {"centred", "unit", "whitened", "has_coordinates", "geographic", "columnwise"},
     "sphere": {"exponent", "unit", "whitening", "centred"},
     "text_step": {"scaling", "levels", "repairs", "decimal"},

@@ -9,6 +9,9 @@ from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+import polars as pl
+
 from shoal.core.errors import InputError
 from shoal.tables.table import fold
 from shoal.tables.wording import listing, quote
@@ -45,6 +48,11 @@ def generated_names(described: Mapping[int, str], numbers: Sequence[int]) -> tup
 
 def shown_names(generated: Sequence[str], given: Mapping[int, str]) -> tuple[str, ...]:
     return tuple(given.get(group, name) for group, name in enumerate(generated))
+
+
+def name_cells(names: Sequence[str], labels: np.ndarray) -> pl.Series:
+    """Each row's name; null for a row that is in no group."""
+    return pl.Series([*names, None], dtype=pl.String).gather(labels)
 
 
 def updated_names(

@@ -76,6 +76,8 @@ class SavedClustering:
     summary: dict[str, Any]
     reference: "Reference | None" = None
     """What new rows are compared with. Models from before release 0.4 have none."""
+    profile: dict[str, list[Any]] | None = None
+    """`GroupTable.for_model`. It is made only for a model that is saved, and old ones lack it."""
 
     @classmethod
     def of(cls, findings: "Findings", summary: dict[str, Any]) -> "SavedClustering":

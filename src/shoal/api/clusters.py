@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shoal.analysis.findings import Findings
-from shoal.analysis.group_names import names_summary
+from shoal.analysis.group_names import NAME_COLUMN, name_cells, names_summary
+from shoal.analysis.group_table import GroupTable, as_frame, group_table, sizes_in
 from shoal.analysis.request import Request
 from shoal.analysis.saved_clustering import Labelled, SavedClustering
 from shoal.analysis.streamed import find_groups_in
@@ -72,7 +74,10 @@ class Clustering:
         table = self._findings.table
         if table.origin is None:
             raise InputError("Only a clustering with by or transpose has units. Use labels.")
-        return labelled_frame(table, {free_name(table, "cluster"): self.labels})
+        added: dict[str, Any] = {free_name(table, "cluster"): self.labels}
+        if self._predictor.given_names:
+            added[free_name(table, NAME_COLUMN)] = name_cells(self.names, self.labels)
+        return labelled_frame(table, added)
 
     @property
     def k(self) -> int:
@@ -96,6 +101,22 @@ class Clustering:
         back the generated one. No two groups may have the same name.
         """
         return Clustering(self._result.named(names), self._path)
+
+    @property
+    def profile(self) -> Any:
+        """A Polars frame with a row for each group, as in groups.csv.
+
+        It has the group's number, name and size and, for each column of the data, its typical
+        value, its range and its share of the total, in the data's own units.
+        """
+        result = self._result
+        if isinstance(result, SavedClustering):
+            return as_frame(result.profile or sizes_in(result.summary), result.names)
+        return as_frame(self._group_table.cells, result.group_names)
+
+    @cached_property
+    def _group_table(self) -> GroupTable:
+        return group_table(self._findings)
 
     @cached_property
     def levels(self) -> list["Clustering"]:
@@ -133,6 +154,10 @@ class Clustering:
         warning.
         """
         return self._label(data, reading).labels
+
+    def predict_names(self, data: Any, **reading: Any) -> list[str | None]:
+        """The name of each new row's group, or None for a row that is in none. See `predict`."""
+        return name_cells(self.names, self._label(data, reading).labels).to_list()
 
     def memberships(self, data: Any, **reading: Any) -> np.ndarray:
         """New rows by groups: the share of each row that belongs to each group. See `predict`.
@@ -177,8 +202,11 @@ class Clustering:
 
     def save(self, path: Where) -> Path:
         """Write the model file, which `load` and `shoal predict` read, and return its path."""
-        source = None if isinstance(self._result, SavedClustering) else self._result.table.path
-        return write_file(path, lambda file: storage.save(self._saved, file), source)
+        saved, source = self._saved, None
+        if isinstance(self._result, Findings):
+            saved = replace(saved, profile=self._group_table.for_model())
+            source = self._result.table.path
+        return write_file(path, lambda file: storage.save(saved, file), source)
 
     def __repr__(self) -> str:
         if isinstance(self._result, SavedClustering):

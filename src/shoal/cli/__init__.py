@@ -14,6 +14,7 @@ from shoal.cli.clusters import cluster, predict
 from shoal.cli.compare import compare
 from shoal.cli.compile import compile_ahead
 from shoal.cli.factors import factor
+from shoal.cli.names import name
 from shoal.cli.recommend import recommend
 from shoal.core.errors import InputError
 
@@ -24,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (cluster, predict, compare, factor, recommend):
+for command in (cluster, name, predict, compare, factor, recommend):
     app.command()(command)
 app.command("compile")(compile_ahead)
 

@@ -123,7 +123,7 @@ def cluster(
     from shoal.analysis.summary import describe as in_words
     from shoal.analysis.summary import summarise
     from shoal.report.files import nearest_folder
-    from shoal.report.folder import Destination, as_json
+    from shoal.report.folder import GROUPS, Destination, as_json
     from shoal.report.outputs import labels_name, write_clusters
     from shoal.sources.choose_executor import executor_for
 
@@ -151,7 +151,7 @@ def cluster(
         reading=reading,
     )
     destination = Destination.of(output, "clusters", [file], sheet, overwrite)
-    destination.claim([name := labels_name(file.expanduser())])
+    destination.claim([name := labels_name(file.expanduser()), GROUPS])
     scratch = nearest_folder(destination.folder)
     with showing_progress(), executor_for(scheduler, scratch) as executor:
         findings = find_groups_in(data, request, quiet=True, executor=executor)
@@ -168,6 +168,7 @@ def cluster(
             return
         print(f"{in_words(findings)}\n\nReport:  {folder / 'report.html'}")
         print(f'Rows:    {folder / name} (see the column "{summary["label_column"]}")')
+        print(f"Groups:  {folder / GROUPS}")
         if "labels.npy" in summary["files"]:
             print(f"Labels:  {folder / 'labels.npy'}")
         print(f"Model:   {folder / 'model.shoal'}\nSummary: {folder / 'summary.json'}")

@@ -1,7 +1,8 @@
 """The folder that a command fills: its tables, the report, the model and the summary.
 
 summary.json records which input the files were made from, and a digest of each. A later run
-replaces them only if it has the same input and they are as they were written.
+replaces them only if it has the same input and they are as they were written, and the user has
+not named their groups.
 """
 
 import hashlib
@@ -20,11 +21,14 @@ from shoal.core.progress import report
 from shoal.report.drafts import Drafts, Parts, Writer
 from shoal.report.files import check_targets
 from shoal.storage.file import save
+from shoal.tables.wording import listing, quote
 
-_SUMMARY = "summary.json"
+GROUPS = "groups.csv"
+REPORT = "report.html"
+MODEL = "model.shoal"
+SUMMARY = "summary.json"
 _TABLE = re.compile(r"[\w-]+\.(csv|parquet|npy)")
 _DIGITS = 32  # of a SHA-256 digest
-_MODEL = "model.shoal"
 _HASHED_BYTES = 2**22  # at a time
 _PACKED = re.compile(r"(?i)(?<=.)\.(gz|bz2|xz|zip)$")
 
@@ -65,7 +69,7 @@ class Destination:
 
     @property
     def _usual(self) -> list[str]:
-        return ["report.html", *[_MODEL] * self.has_model, _SUMMARY]
+        return [REPORT, *[MODEL] * self.has_model, SUMMARY]
 
     def claim(self, tables: Sequence[str]) -> None:
         """Make sure that these tables and the usual files can be written, and nothing be lost."""
@@ -84,13 +88,13 @@ class Destination:
         """Why writing there would lose something."""
         if self.is_default and os.path.lexists(folder) and not os.path.isdir(folder):
             return f"{folder} is a file"
-        if not self.has_model and os.path.lexists(folder / _MODEL):
+        if not self.has_model and os.path.lexists(folder / MODEL):
             if not self.is_default:
                 raise InputError(
                     f"{folder} holds a model's results. Choose another folder with -o."
                 )
             return f"{folder} holds a model's results"
-        earlier = _earlier_summary(folder)
+        earlier = earlier_summary(folder)
         written = earlier.get("written", {})
         present = [folder / name for name in names if os.path.lexists(folder / name)]
         present += _stale(folder, names)
@@ -107,10 +111,12 @@ class Destination:
             return f"{present[0]} exists and is not known to be from this input"
         if written.get("input") is None or written["input"] != self._input(folder):
             return f"{folder} holds the results of another input"
+        if earlier.get("given_names"):
+            return f"{folder} holds groups that you named"
         for path in present:
             if path.name not in written:
                 return f"{path} exists and is not from an earlier run"
-            found = _summary_digest(earlier) if path.name == _SUMMARY else self._digest(path)
+            found = _summary_digest(earlier) if path.name == SUMMARY else self._digest(path)
             if found != written[path.name]:
                 return f"{path} was changed after it was written"
         return None
@@ -159,12 +165,13 @@ class Destination:
         self.claim(list(tables))  # Much may have happened during a long run.
         folder, names = self.folder, [*tables, *self._usual]
         stale = _stale(folder, names)
+        lost = _lost_names(earlier_summary(folder), model.summary)
         writers: dict[str, Writer | Parts] = {
             **tables,
-            "report.html": lambda file: file.write(page().encode()),
+            REPORT: lambda file: file.write(page().encode()),
         }
         if self.has_model:
-            writers[_MODEL] = lambda file: save(model, file)
+            writers[MODEL] = lambda file: save(model, file)
         with Drafts() as drafts:
             targets = {folder / name: write for name, write in writers.items()}
             drafts.write(targets, stale, then=self._digest)
@@ -173,19 +180,53 @@ class Destination:
             said = remarks()
             summary = model.summary | more | {"files": names, "written": written}
             summary["notes"] = [*summary["notes"], *said]
-            written[_SUMMARY] = _summary_digest(summary)
-            drafts.write({folder / _SUMMARY: lambda file: file.write(as_json(summary).encode())})
+            written[SUMMARY] = _summary_digest(summary)
+            drafts.write({folder / SUMMARY: lambda file: file.write(as_json(summary).encode())})
             if obstacle := self._obstacle(folder, names):
                 raise InputError(f"{obstacle}. Nothing was replaced.")
             drafts.commit(stale)
-        self.notes += said
+        self.notes += [*lost, *said]
         return summary
 
+    def revise(self, writers: Mapping[str, Writer | Parts], summary: dict[str, Any]) -> None:
+        """Replace some of an earlier run's files, and its summary, by changed copies of them.
 
-def _earlier_summary(folder: Path) -> dict[str, Any]:
+        A file that the user had edited keeps its old digest, and so still counts as edited.
+        """
+        folder, earlier = self.folder, earlier_summary(self.folder)
+        written = dict(earlier.get("written", {}))
+        present = [name for name in (*writers, SUMMARY) if os.path.exists(folder / name)]
+        before = {name: self._digest(folder / name) for name in present}
+        new = [name for name in writers if name not in earlier["files"]]
+        with Drafts() as drafts:
+            drafts.write({folder / name: write for name, write in writers.items()})
+            for name in writers:
+                if name in new or before.get(name) == written.get(name):
+                    written[name] = self._digest(drafts.paths[folder / name])
+            summary = summary | {"files": [*earlier["files"], *new], "written": written}
+            if written.get(SUMMARY) == _summary_digest(earlier):
+                written[SUMMARY] = _summary_digest(summary)
+            drafts.write({folder / SUMMARY: lambda file: file.write(as_json(summary).encode())})
+            for name, digest in before.items():
+                if self._digest(folder / name) != digest:
+                    raise InputError(f"{folder / name} changed meanwhile. Nothing was replaced.")
+            drafts.commit()
+
+
+def _lost_names(earlier: dict[str, Any], summary: dict[str, Any]) -> list[str]:
+    """A note on the user's names that `--overwrite` is about to remove."""
+    given, kept = earlier.get("given_names"), summary.get("given_names", {}).values()
+    names = given.values() if isinstance(given, dict) else ()
+    lost = [quote(str(name)) for name in names if name not in kept]
+    if not lost:
+        return []
+    return [f"The new groups don't have your earlier names: {listing(lost, 20)}."]
+
+
+def earlier_summary(folder: Path) -> dict[str, Any]:
     """An earlier run's, or an empty one."""
     with suppress(OSError, ValueError, LookupError, TypeError):
-        summary = json.loads((folder / _SUMMARY).read_bytes())
+        summary = json.loads((folder / SUMMARY).read_bytes())
         if isinstance(summary["files"], list) and isinstance(summary.get("written", {}), dict):
             return dict(summary)
     return {}
@@ -193,7 +234,7 @@ def _earlier_summary(folder: Path) -> dict[str, Any]:
 
 def _stale(folder: Path, names: Sequence[str]) -> list[Path]:
     """The tables of an earlier run that this one would leave beside its own."""
-    earlier = _earlier_summary(folder).get("files", ())
+    earlier = earlier_summary(folder).get("files", ())
     others = (name for name in earlier if name not in names and _TABLE.fullmatch(str(name)))
     return [folder / name for name in others if os.path.lexists(folder / name)]
 

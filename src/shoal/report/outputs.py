@@ -1,5 +1,6 @@
 """What `shoal cluster` and `shoal factor` put in their folders."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -8,10 +9,12 @@ import numpy as np
 import polars as pl
 
 from shoal.analysis.findings import Findings
+from shoal.analysis.group_names import NAME_COLUMN, name_cells
+from shoal.analysis.group_table import as_frame, group_table
 from shoal.analysis.saved_clustering import SavedClustering
 from shoal.report.clusters import cluster_report
 from shoal.report.drafts import Parts, Writer
-from shoal.report.folder import Destination
+from shoal.report.folder import GROUPS, Destination
 from shoal.report.pieces import labels_writer
 from shoal.tables.read.sources import is_parquet
 from shoal.tables.write import csv_notes, free_name, write_columns, write_csv, write_parquet
@@ -33,9 +36,14 @@ def write_clusters(
 ) -> dict[str, Any]:
     """Write every file, and return what summary.json holds."""
     table, column = findings.table, free_name(findings.table, "cluster")
-    added = {column: findings.labels}
+    added: dict[str, np.ndarray | pl.Series] = {column: findings.labels}
     if findings.fit.confidence is not None:
         added[free_name(table, "confidence")] = np.round(findings.fit.confidence, 4)
+    headings = {"label_column": column}
+    if findings.given_names:
+        headings["name_column"] = free_name(table, NAME_COLUMN)
+        added[headings["name_column"]] = name_cells(findings.group_names, findings.labels)
+    groups = group_table(findings)
 
     apostrophes: list[int] = []
     all_rows = findings.all_rows
@@ -50,7 +58,11 @@ def write_clusters(
     def write_array(file: BinaryIO) -> None:
         np.save(file, all_rows.labels(findings.ranks) if all_rows else findings.labels)
 
-    tables: dict[str, Writer | Parts] = {labels: write_labels}
+    def write_groups(file: BinaryIO) -> None:
+        frame = as_frame(groups.cells, findings.group_names)
+        write_columns([(cells.name, cells) for cells in frame], file, table.needs_bom)
+
+    tables: dict[str, Writer | Parts] = {labels: write_labels, GROUPS: write_groups}
     if all_rows:
         tables[labels] = labels_writer(findings, all_rows, column, apostrophes)
     if table.kind == "array":
@@ -58,9 +70,9 @@ def write_clusters(
     return destination.write(
         tables,
         lambda: cluster_report(findings),
-        saved,
+        replace(saved, profile=groups.for_model()),
         lambda: csv_notes(sum(apostrophes), table),
-        label_column=column,
+        **headings,
     )
 
 

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from shoal.analysis.findings import Findings
+from shoal.analysis.group_names import NAME_COLUMN, name_cells
 from shoal.analysis.label_counts import AllRows, groups_of, no_assignments
 from shoal.core.errors import InputError
 from shoal.core.rows import Array
@@ -20,6 +21,7 @@ from shoal.methods.table import model_type
 from shoal.report.drafts import Parts, Writer
 from shoal.tables.large.source import Piece, piece_rows
 from shoal.tables.write import (
+    Added,
     as_os_error,
     free_name,
     labelled_frame,
@@ -37,11 +39,16 @@ class _Adder:
 
     ranks: Array
     names: tuple[str, ...]
+    group_names: tuple[str, ...]
+    """Empty unless the user gave some."""
 
-    def columns(self, assignments: Array) -> dict[str, Array]:
-        found = [groups_of(self.ranks, assignments)]
-        if len(self.names) > 1:
+    def columns(self, assignments: Array) -> Added:
+        labels = groups_of(self.ranks, assignments)
+        found: list[Array | pl.Series] = [labels]
+        if "confidence" in (assignments.dtype.names or ()):
             found.append(np.round(assignments["confidence"], 4))
+        if self.group_names:
+            found.append(name_cells(self.group_names, labels))
         return dict(zip(self.names, found, strict=True))
 
     def frame(self, piece: Piece, assignments: Array) -> pl.DataFrame:
@@ -72,7 +79,10 @@ def labels_writer(
     names = [column]
     if model_type(model).has_memberships:
         names.append(free_name(table, "confidence"))
-    adder = _Adder(findings.ranks, tuple(names))
+    group_names = findings.group_names if findings.given_names else ()
+    if group_names:
+        names.append(free_name(table, NAME_COLUMN))
+    adder = _Adder(findings.ranks, tuple(names), group_names)
     empty = adder.columns(no_assignments(model))
 
     def write_text(file: BinaryIO) -> None:

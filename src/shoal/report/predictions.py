@@ -6,11 +6,14 @@ from itertools import chain
 from typing import BinaryIO
 
 import numpy as np
+import polars as pl
 
+from shoal.analysis.group_names import NAME_COLUMN, name_cells
 from shoal.analysis.saved_clustering import Labelled, SavedClustering
 from shoal.core.errors import InputError
 from shoal.report.pieces import write_frames
 from shoal.tables.write import (
+    Added,
     csv_notes,
     free_names,
     labelled_frame,
@@ -48,12 +51,14 @@ class Predictions:
         top = labelled_frame(first.table, self._added(first))
         write_frames(chain([top], frames), top.schema, file)
 
-    def _added(self, piece: Labelled) -> dict[str, np.ndarray]:
+    def _added(self, piece: Labelled) -> Added:
         self.rows += piece.table.height
         self.notes |= dict.fromkeys(piece.notes)
-        added = {"cluster": piece.labels}
+        added: dict[str, np.ndarray | pl.Series] = {"cluster": piece.labels}
         if (confidence := self.saved.confidence(piece)) is not None:
             added["confidence"] = confidence.round(4)
+        if self.saved.given_names:
+            added[NAME_COLUMN] = name_cells(self.saved.names, piece.labels)
         if self.memberships:
             added |= _by_group(
                 "membership_in", self.saved.memberships(piece).round(4), self.saved.numbers

@@ -30,12 +30,31 @@ def _check_clustering(saved: Any, loader: Loader) -> None:
     loader.require(len(ranks) >= len(saved.summary["sizes"]), "has more sizes than ranks")
     loader.require(len(ranks) >= loader.sizes.get("k", 0), "has more clusters than ranks")
     _check_names(saved.summary, loader)
+    if saved.profile is not None:
+        _check_profile(saved.profile, len(saved.names), loader)
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) and not re.search(r"[\ud800-\udfff]", value)
+
+
+def _check_profile(profile: Any, groups: int, loader: Loader) -> None:
+    Plain({"cluster": Several(Whole(0, groups - 1)), "size": Several(Whole())}).read(
+        profile, loader
+    )
+    rows = len(profile["cluster"])
+    for heading, cells in profile.items():
+        is_column = _is_text(heading) and isinstance(cells, list) and len(cells) == rows
+        loader.require(is_column and heading != "name", "has a profile that is no table")
+        if heading not in ("cluster", "size") and not {*map(type, cells)} <= {float, type(None)}:
+            is_text = all(cell is None or _is_text(cell) for cell in cells)
+            loader.require(is_text, "has a profile with neither numbers nor text in a column")
 
 
 def _check_names(summary: dict[str, Any], loader: Loader) -> None:
     for entry in Several(_GROUP).read(summary.get("groups", []), loader):
         name = entry.get("generated_name", entry["name"])
-        loader.require(isinstance(name, str), "has a name that is not text")
+        loader.require(_is_text(name), "has a name that is not text")
     given = Plain({}).read(summary.get("given_names", {}), loader)
     loader.require(all(re.fullmatch("[0-9]{1,9}", group) for group in given), "names no group")
     try:
@@ -78,20 +97,21 @@ def _check_scaling(scaling: Any, loader: Loader) -> None:
     loader.require(scaling.low <= scaling.high, "has its limits the wrong way round")
 
 
-def _encoding_into_summary(saved: Any) -> dict[str, Any]:
-    """A reading's fields are fixed in format 1, but a summary may gain keys."""
-    if saved.reading.encoding is None:
-        return {}
-    return {"summary": saved.summary | {_ENCODING: saved.reading.encoding}}
+def _into_summary(saved: Any) -> dict[str, Any]:
+    """A record's fields are fixed in format 1, but a summary may gain keys."""
+    more = {_ENCODING: saved.reading.encoding, _PROFILE: saved.profile}
+    return {"summary": saved.summary | {key: one for key, one in more.items() if one is not None}}
 
 
-def _encoding_from_summary(values: dict[str, Any]) -> dict[str, Any]:
+def _from_summary(values: dict[str, Any]) -> dict[str, Any]:
     summary = dict(values["summary"])
     reading = replace(values["reading"], encoding=summary.pop(_ENCODING, None))
-    return values | {"summary": summary, "reading": reading}
+    profile = summary.pop(_PROFILE, None)
+    return values | {"summary": summary, "reading": reading, "profile": profile}
 
 
 _ENCODING = "reading.encoding"
+_PROFILE = "profile"
 _GROUP = Plain({"cluster": Whole(), "name": Text()})
 _MARK = Maybe(Text((".", ",")))
 _STEP: dict[str, Any] = {
@@ -120,8 +140,8 @@ KINDS = {
             ),
         },
         _check_clustering,
-        stored=_encoding_into_summary,
-        restored=_encoding_from_summary,
+        stored=_into_summary,
+        restored=_from_summary,
         successor="comparable_clustering",
     ),
     "reading": Kind(

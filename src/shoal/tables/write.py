@@ -21,6 +21,9 @@ _HARMLESS = (
 )
 _WRITTEN_CELLS = 2**20  # at a time
 
+Added = Mapping[str, np.ndarray | pl.Series]
+"""The new columns of labelled rows: arrays of numbers, and series of text."""
+
 
 def free_name(table: Table, wanted: str) -> str:
     """`wanted`, or `wanted_2` and so on if the table has such a column already."""
@@ -28,7 +31,11 @@ def free_name(table: Table, wanted: str) -> str:
 
 
 def free_names(table: Table, wanted: Iterable[str]) -> Iterator[str]:
-    taken = set(map(fold, table.cells))
+    return free_among(table.cells, wanted)
+
+
+def free_among(header: Iterable[str], wanted: Iterable[str]) -> Iterator[str]:
+    taken = set(map(fold, header))
     for stem in wanted:
         name, copy = stem, 1
         while name in taken:
@@ -37,7 +44,7 @@ def free_names(table: Table, wanted: Iterable[str]) -> Iterator[str]:
         yield name
 
 
-def write_parquet(table: Table, added: dict[str, np.ndarray], file: BinaryIO) -> None:
+def write_parquet(table: Table, added: Added, file: BinaryIO) -> None:
     frame = labelled_frame(table, added)
     with as_os_error():
         frame.write_parquet(file)
@@ -52,10 +59,10 @@ def as_os_error() -> Iterator[None]:
         raise OSError(str(error).partition("\n")[0]) from error
 
 
-def labelled_frame(table: Table, added: dict[str, np.ndarray]) -> pl.DataFrame:
+def labelled_frame(table: Table, added: Added) -> pl.DataFrame:
     columns = {**table.cells, **table.stored}.values()
     own = dict(zip(table.header or table.cells, columns, strict=True))
-    return pl.DataFrame(own | added)
+    return pl.DataFrame({**own, **added})
 
 
 def is_large_array(table: Table) -> bool:
@@ -82,32 +89,28 @@ def csv_notes(apostrophes: int, table: Table | None = None) -> list[str]:
     return notes
 
 
-def write_columns(columns: list[tuple[str, pl.Series]], file: BinaryIO) -> int:
+def write_columns(columns: list[tuple[str, pl.Series]], file: BinaryIO, bom: bool = False) -> int:
     """Write named columns of shoal's own making as CSV."""
     names = [name for name, _ in columns]
     cells = dict(zip(distinct_names(names), (cells for _, cells in columns), strict=True))
-    return write_csv(Table(cells, "frame"), {}, file)
+    return write_csv(Table(cells, "frame", needs_bom=bom), {}, file)
 
 
-def write_csv(
-    table: Table, added: dict[str, np.ndarray], file: BinaryIO, plain: Collection[str] = ()
-) -> int:
+def write_csv(table: Table, added: Added, file: BinaryIO, plain: Collection[str] = ()) -> int:
     """Write UTF-8 with commas. The `plain` columns are known to hold nothing but numbers."""
     return write_csv_header(table, added, file) + write_csv_rows(table, added, file, plain)
 
 
 def write_csv_header(table: Table, added: Iterable[str], file: BinaryIO) -> int:
     table = _repeated(table)
-    names, apostrophes = _inert(pl.Series([*(table.header or table.cells), *added]))
+    names, apostrophes = inert_cells(pl.Series([*(table.header or table.cells), *added]))
     schema = [(f"{place}", pl.String) for place in range(len(names))]
     frame = pl.DataFrame([names.replace("", None).to_list()], orient="row", schema=schema)
     file.write(_as_csv(frame, table.needs_bom))
     return apostrophes
 
 
-def write_csv_rows(
-    table: Table, added: dict[str, np.ndarray], file: BinaryIO, plain: Collection[str] = ()
-) -> int:
+def write_csv_rows(table: Table, added: Added, file: BinaryIO, plain: Collection[str] = ()) -> int:
     if isinstance(table.cells, LineCells):
         return _write_lines(table.cells, added, file, plain)
     return _write_cells(_repeated(table).cells, added, file, plain)
@@ -115,26 +118,25 @@ def write_csv_rows(
 
 def _write_cells(
     cells: Mapping[str, pl.Series],
-    added: dict[str, np.ndarray],
+    added: Added,
     file: BinaryIO,
     plain: Collection[str],
 ) -> int:
-    own = [(column, 0) if name in plain else _inert(column) for name, column in cells.items()]
-    frame = _frame([column for column, _ in own], added)
+    own = [(column, 0) if name in plain else inert_cells(column) for name, column in cells.items()]
+    own += [inert_cells(pl.Series(column)) for column in added.values()]
+    frame = _frame([column for column, _ in own], {})
     for rows in frame.iter_slices(1 + _WRITTEN_CELLS // max(frame.width, 1)):
         file.write(_as_csv(rows))
     return sum(apostrophes for _, apostrophes in own)
 
 
-def _write_lines(
-    cells: LineCells, added: dict[str, np.ndarray], file: BinaryIO, plain: Collection[str]
-) -> int:
+def _write_lines(cells: LineCells, added: Added, file: BinaryIO, plain: Collection[str]) -> int:
     """Write a piece at a time: its lines as they are, unless a cell may need changing."""
     from shoal.tables.write_lines import extended_lines
 
     texts = (name for name in cells if name not in cells.numbers and name not in plain)
-    adds_numbers = bool(added) and all(values.dtype.kind in "biuf" for values in added.values())
-    as_typed = adds_numbers and not any(_inert(cells[name])[1] for name in texts)
+    adds_numbers = bool(added) and all(isinstance(values, np.ndarray) for values in added.values())
+    as_typed = adds_numbers and not any(inert_cells(cells[name])[1] for name in texts)
     apostrophes = 0
     for piece in cells.lines.pieces:
         more = {name: values[piece.rows] for name, values in added.items()}
@@ -153,12 +155,12 @@ def _as_csv(frame: pl.DataFrame, bom: bool = False) -> bytes:
     return text.getvalue()
 
 
-def _frame(own: list[pl.Series], added: dict[str, np.ndarray]) -> pl.DataFrame:
+def _frame(own: list[pl.Series], added: Added) -> pl.DataFrame:
     columns = [*own, *map(pl.Series, added.values())]
     return pl.DataFrame({f"{place}": cells for place, cells in enumerate(columns)})
 
 
-def _inert(cells: pl.Series) -> tuple[pl.Series, int]:
+def inert_cells(cells: pl.Series) -> tuple[pl.Series, int]:
     """`cells` with an apostrophe before any that a spreadsheet would run, and their number."""
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration):
         cells = pl.Series([None if x is None else str(x) for x in cells.to_list()], dtype=pl.String)

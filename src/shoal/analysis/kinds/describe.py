@@ -12,6 +12,7 @@ from shoal.tables.wording import amount, shorten
 
 if TYPE_CHECKING:
     from shoal.analysis.findings import Findings
+    from shoal.analysis.grouped_rows import GroupedRows
 
 # "High recency" would be read as recent, which is the opposite of what it means.
 _PLAIN_WORDS = {
@@ -62,6 +63,38 @@ def _plain(trait: str) -> str:
     if term not in _PLAIN_WORDS:
         return trait
     return _PLAIN_WORDS[term] if term == trait else f"fairly {_PLAIN_WORDS[term]}"
+
+
+def place_figures(findings: "Findings", rows: "GroupedRows") -> list[dict[str, np.ndarray]]:
+    """Each group's figures in groups.csv: of its latitudes, its longitudes and its distances."""
+    extents = []
+    for number, members in enumerate(rows.members[:-1]):
+        weights = None if rows.weights is None else rows.weights[members]
+        group = Group(number, (), members, len(members), [], row_weights=weights)
+        extents.append(_extent(findings, group))
+
+    def each(key: str) -> np.ndarray:
+        return np.array([extent.get(key, np.nan) for extent in (*extents, {})])
+
+    latitudes, longitudes = (column.values for column in findings.used)
+    centres = each("longitude")
+    west = 0 if np.nanmax(longitudes) > 180 else -180
+
+    def as_typed(degrees: np.ndarray) -> np.ndarray:
+        return np.asarray(((degrees - west) % 360 + west).round(9))
+
+    # Measured from their group's centre, longitudes have no break at the date line.
+    offsets = (longitudes - centres[rows.labels] + 180) % 360 - 180
+    north, east = (one.quantiles.T for one in rows.numbers([latitudes, offsets]))
+    return [
+        {" centre": each("latitude"), " p10": north[0], " p90": north[-1]},
+        {
+            " centre": as_typed(centres),
+            " p10": as_typed(centres + east[0]),
+            " p90": as_typed(centres + east[-1]),
+        },
+        {"median km": each("median_km"), "radius km": each("radius_km")},
+    ]
 
 
 def _extent(findings: "Findings", group: Group) -> dict[str, float]:
