@@ -15,7 +15,7 @@ LAYERS = [
     {"plots", "sources"},
     {"methods", "tables"},
     {"estimators", "analysis"},
-    {"storage"},
+    {"storage", "sql"},
     {"report"},
     {"api"},
     {"precompile"},

@@ -195,6 +195,33 @@ class Clustering:
             warnings.warn(note, stacklevel=3)
         return labelled
 
+    def to_sql(
+        self,
+        table: str,
+        dialect: str = "duckdb",
+        *,
+        column: str | None = None,
+        rename: Mapping[str, str] | None = None,
+    ) -> str:
+        """One SELECT of all the columns of `table` and `cluster`, which has `predict`'s labels.
+
+        If groups were given names, `cluster_name` follows. Groups that were formed from free text,
+        or with `by` or `transpose`, are refused.
+
+        Parameters
+        ----------
+        table : str
+            The table's name, such as `"customers"` or `"sales.customers"`.
+        dialect : "duckdb", "sqlite", "postgres", "bigquery" or "snowflake"
+        column : str, optional
+            Another name for `cluster`, for a table that has such a column already.
+        rename : dict, optional
+            What the table calls columns of the fitted data, as in `{"Annual Income": "income"}`.
+        """
+        from shoal.sql.export import to_sql
+
+        return to_sql(self._predictor, table, dialect, column, rename)
+
     def report(self, path: Where) -> Path:
         """Write the report, one HTML file that needs no network, and return its path."""
         page = cluster_report(self._findings).encode()

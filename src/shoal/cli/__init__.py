@@ -13,6 +13,7 @@ from shoal import __version__
 from shoal.cli.clusters import cluster, predict
 from shoal.cli.compare import compare
 from shoal.cli.compile import compile_ahead
+from shoal.cli.export import export
 from shoal.cli.factors import factor
 from shoal.cli.names import name
 from shoal.cli.recommend import recommend
@@ -25,7 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (cluster, name, predict, compare, factor, recommend):
+for command in (cluster, name, predict, compare, export, factor, recommend):
     app.command()(command)
 app.command("compile")(compile_ahead)
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,16 @@ import numpy as np
 MOST_ANSWERS = 20
 """A column with more different cells is not looked at."""
 
-_NO_ANSWER = re.compile(
-    r"(i )?(dont|do not) know.*|dk|n a|na|not applicable|does not apply|not sure|unsure|no opinion"
-    r"|no answer|no response|not answered|(cant|cannot) (say|choose)|refused|skipped"
-    r"|(i )?(prefer|would rather|rather) not( to)? (say|answer)|"
-)
+DONT_KNOW = ("dont know", "do not know", "i dont know", "i do not know")
+"""With these, and with whatever follows them, a cell gives no answer."""
+NO_ANSWERS = (
+    "dk", "n a", "na", "not applicable", "does not apply", "not sure", "unsure", "no opinion",
+    "no answer", "no response", "not answered", "cant say", "cant choose", "cannot say",
+    "cannot choose", "refused", "skipped",
+    *map("".join, product(
+        ("", "i "), ("prefer", "would rather", "rather"), (" not", " not to"), (" say", " answer")
+    )),
+)  # fmt: skip
 _NUMBERED = re.compile(r"[(\[]?(-?\d\d?)(?:\.0)?(?:[-–—=:.)\]\s]+(\D*))?")
 _POLES = (
     ("disagree", "agree"),
@@ -78,7 +84,7 @@ class Scores(NamedTuple):
 def is_no_answer(cell: str) -> bool:
     """Whether a cell says "Don't know", or the like."""
     number, words = _split(cell)
-    return bool(_NO_ANSWER.fullmatch(words) and (words or not number))
+    return words in NO_ANSWERS or words.startswith(DONT_KNOW) or not (words or number)
 
 
 def find_scores(levels: Sequence[str]) -> Scores | None:

@@ -67,10 +67,16 @@ def find_repairs(name: str, ordered: np.ndarray, unit: str = "") -> Repairs:
     return Repairs(codes, _metres(ordered) if _LENGTH.search(name) else None)
 
 
+def is_currency(unit: str) -> bool:
+    return _has_currency_sign(unit) or bool(re.fullmatch(CURRENCY, unit))
+
+
+def _has_currency_sign(text: str) -> bool:
+    return any(unicodedata.category(sign) == "Sc" for sign in text)
+
+
 def _is_money(name: str, unit: str) -> bool:
-    has_sign = any(unicodedata.category(sign) == "Sc" for sign in name + unit)
-    is_currency = re.fullmatch(CURRENCY, unit)
-    return bool(has_sign or is_currency or _MONEY.search(name_words(name)))
+    return is_currency(unit) or _has_currency_sign(name) or bool(_MONEY.search(name_words(name)))
 
 
 def _metres(ordered: np.ndarray) -> tuple[float, float] | None:

@@ -1,0 +1,1 @@
+"""A saved clustering as one SQL query. Start with `export.py`."""
