@@ -34,6 +34,7 @@ _COMMANDS = {
     "name": ("DIR N=NAME ...", "hand-over.md#your-own-names"),
     "predict": ("MODEL FILE", "command.md"),
     "compare": ("MODEL FILE", "compare.md"),
+    "export": ("MODEL --sql DIALECT", "sql.md"),
     "factor": ("FILE", "factor-command.md#options"),
     "recommend": ("MODEL", "factor-command.md#recommending"),
     "compile": ("[PART]...", "running.md#compiling-ahead-of-time"),

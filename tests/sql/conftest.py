@@ -16,12 +16,21 @@ def postgres():
         yield database
 
 
-@pytest.fixture(scope="session", params=DIALECTS)
-def database(request):
+def connect(request):
     if request.param == "postgres":
         return request.getfixturevalue("postgres")
     makers = {"duckdb": DuckDB, "sqlite": SQLite}
     return makers[request.param]() if request.param in makers else Transpiled(request.param)
+
+
+@pytest.fixture(scope="session", params=DIALECTS)
+def database(request):
+    return connect(request)
+
+
+@pytest.fixture(scope="session", params=["duckdb", "sqlite", "postgres"])
+def real_database(request):
+    return connect(request)
 
 
 @pytest.fixture

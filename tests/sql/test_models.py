@@ -101,7 +101,7 @@ def test_each_kind_of_model(agrees, name):
 @pytest.mark.parametrize("name", ["hdbscan", "dbscan"])
 @pytest.mark.parametrize("written", [0, 1000])
 def test_noise_with_points_written_out_or_scanned(agrees, monkeypatch, name, written):
-    monkeypatch.setattr(search, "_MOST_WRITTEN_POINTS", written)
+    monkeypatch.setattr(search, "_MOST_WRITTEN_COORDINATES", written)
     assert agrees(fitted(name), new_customers()).count(-1) > 10
 
 
@@ -117,7 +117,7 @@ def test_prototypes(agrees, metric):
 
 @pytest.mark.parametrize("written", [0, 1000])
 def test_a_tie_goes_to_the_models_first_point(agrees, monkeypatch, written):
-    monkeypatch.setattr(search, "_MOST_WRITTEN_POINTS", written)
+    monkeypatch.setattr(search, "_MOST_WRITTEN_COORDINATES", written)
     rows = np.array([[0.0, 0], [4, 0], [4, 0], [0, 4], [0, 4], [0, 4]])
     grid = pl.DataFrame([(x, y) for x in range(5) for y in range(5)], ["x0", "x1"], orient="row")
     for method in ("kmeans", "single"):
@@ -177,17 +177,19 @@ REFUSED = {
 }
 
 
-def test_models_that_earlier_releases_wrote(database):
-    if database.dialect in ("bigquery", "snowflake"):
-        pytest.skip("transpiling so many queries is slow, and shows nothing new")
-    checked = 0
-    for name, answers in json.loads((KEPT / "answers.json").read_text()).items():
-        model = shoal.load(KEPT / f"{name}.shoal")
-        if isinstance(model, shoal.Clustering) and name not in REFUSED:
-            labels = database.labels(model, kept_rows(name))
-            assert " ".join(map(str, labels)) == answers[0], name
-            checked += 1
-    assert checked > 25
+OF_EARLIER_RELEASES = (
+    "kmeans", "kmeans-category", "kmeans-cosine", "kmeans-haversine", "kmeans-mahalanobis",
+    "kmeans-ordered", "kmeans-unit", "soft", "fuzzy", "gaussian", "classes", "medoids",
+    "medoids-gower", "hdbscan", "dbscan", "leiden", "ward", "divisive", "single-chebyshev",
+    "single-correlation", "single-minkowski", "prototypes", "prototypes-manhattan", "places",
+)  # fmt: skip
+
+
+def test_models_that_earlier_releases_wrote(real_database):
+    answers = json.loads((KEPT / "answers.json").read_text())
+    for name in OF_EARLIER_RELEASES:
+        labels = real_database.labels(shoal.load(KEPT / f"{name}.shoal"), kept_rows(name))
+        assert " ".join(map(str, labels)) == answers[name][0], name
 
 
 @pytest.mark.parametrize(("name", "reason"), REFUSED.items())

@@ -136,27 +136,22 @@ def test_bad_arguments(model, arguments, message):
         model.to_sql(**{"table": "data"} | arguments)
 
 
-def real(database):
-    if database.dialect in ("bigquery", "snowflake"):
-        pytest.skip("the limits are the real database's")
-
-
-def test_more_terms_than_an_expression_may_be_deep(database, agrees):
-    real(database)
+def test_more_terms_than_an_expression_may_be_deep(real_database):
     codes = np.arange(1100) % 550
     rows = pl.DataFrame({"a": [f"a{n}" for n in codes], "b": [f"b{n}" for n in codes]})
     rows = rows.with_columns(size=codes % 2 * 10.5)
     model = shoal.cluster(rows, 2, "kmeans", columns="a,b,size", scale="none")
     assert model._predictor.preparation.width > 1000
-    agrees(model, rows[:20])
+    assert real_database.labels(model, rows[:20]) == model.predict(rows[:20]).tolist()
 
 
-def test_more_groups_than_a_function_takes_arguments(database, agrees):
-    real(database)
+def test_more_groups_than_a_function_takes_arguments(real_database):
     rows = np.random.default_rng(0).normal(size=(600, 2))
     for method, options in (("kmeans", {}), ("gaussian", {"covariance_type": "spherical"})):
         model = shoal.cluster(rows, 130, method, max_iter=300, **options)
-        assert len(set(agrees(model, pl.DataFrame(rows, ["x0", "x1"])))) > 127
+        labels = real_database.labels(model, pl.DataFrame(rows, ["x0", "x1"]))
+        assert labels == model.predict(rows).tolist()
+        assert len(set(labels)) > 127
 
 
 def test_limits(monkeypatch, blobs):

@@ -17,9 +17,8 @@ MOST_POINTS = 20_000
 MOST_COORDINATES = 500_000
 MOST_TERMS = 30_000
 """That are written out. The time to plan a query grows with them."""
-# Points that are written out are quicker to run, and slower to plan.
-_MOST_WRITTEN_POINTS = 64
-_MOST_WRITTEN_AXES = 64
+# Points that are written out are quicker to run, but DuckDB plans 3,600 coordinates for a minute.
+_MOST_WRITTEN_COORDINATES = 400
 _OWN_COLUMNS = 2  # of a table of points: the place and the label
 
 Cost = Callable[[list[str]], str]
@@ -64,7 +63,7 @@ def nearest(
     firsts = np.sort(np.unique(points.coordinates, axis=0, return_index=True)[1])
     points = Points(points.coordinates[firsts], points.labels[firsts])
     count, width = points.coordinates.shape
-    if count <= _MOST_WRITTEN_POINTS and width <= _MOST_WRITTEN_AXES:
+    if count * width <= _MOST_WRITTEN_COORDINATES:
         costs = [cost(list(map(minus, row, point))) for point in points.coordinates.tolist()]
         return least_cost(query, costs, points.labels.tolist(), finish)
     if (
