@@ -182,7 +182,7 @@ class _Namer:
     def _spread(self, place: int) -> _Spread:
         feature = self.features[place]
         values = feature.values()
-        least, median, greatest = quantiles(values, (0, 0.5, 1), feature.weights(self.weights))
+        least, median, greatest = feature.ends_and_median(self.weights)
         has_two_values = bool(((values == least) | (values == greatest)).all())
         return _Spread(least, median, greatest, has_two_values)
 

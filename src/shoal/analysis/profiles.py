@@ -57,8 +57,18 @@ class Feature:
             return self.level == yes_level(column)
         if column.unit or column.scores:
             return False
-        values = self.values()
-        return bool(((values == 0) | (values == 1)).all())
+        parts = (self.values(rows) for rows in (slice(100), slice(None)))  # A few usually tell.
+        return all(((values == 0) | (values == 1)).all() for values in parts)
+
+    def ends_and_median(self, weights: np.ndarray | None) -> list[float]:
+        """The least value, the median and the greatest, over all rows."""
+        if weights is None:
+            return self._unweighted_ends_and_median
+        return quantiles(self.values(), (0, 0.5, 1), self.weights(weights))
+
+    @cached_property
+    def _unweighted_ends_and_median(self) -> list[float]:
+        return quantiles(self.values(), (0, 0.5, 1))
 
     def values(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The known values of `rows`."""
@@ -362,7 +372,10 @@ def _typical(feature: Feature, rows: np.ndarray | slice, weights: np.ndarray | N
     mean = float(np.average(values.astype(np.float64, copy=False), weights=own))
     if feature.level is not None:
         return _Typical(mean, mean, True)
-    least, median, greatest = quantiles(values, (0, 0.5, 1), own)
+    if isinstance(rows, slice):
+        least, median, greatest = feature.ends_and_median(weights)
+    else:
+        least, median, greatest = quantiles(values, (0, 0.5, 1), own)
     return _Typical(median, mean, bool(((values == least) | (values == greatest)).all()))
 
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 _TIE = 1e-12  # Shares that differ by less are equal but for rounding.
+_MANY_VALUES = 10_000  # Fewer are sorted sooner than a few of them could be selected.
 
 
 def quantiles(
@@ -16,12 +17,12 @@ def quantiles(
 ) -> list[float]:
     """Of the values that are known and have weight; NaN if there are none."""
     counted = ~np.isnan(values) if weights is None else ~np.isnan(values) & (weights > 0)
-    values = values[counted].astype(np.float64, copy=False)
+    values = (values if counted.all() else values[counted]).astype(np.float64)
     if not len(values):
         return [np.nan] * len(shares)
     if weights is None:
-        values.sort()
         lower, upper = places_in_order(np.array(len(values)), np.array(shares))
+        _put_in_place(values, sorted({*lower.tolist(), *upper.tolist()}))
     else:
         order = np.argsort(values)
         values = values[order]
@@ -29,6 +30,22 @@ def quantiles(
         steps = np.add.outer([-_TIE, _TIE], shares) * below[-1]
         lower, upper = np.searchsorted(below, steps).clip(max=len(values) - 1)
     return list((values[lower] / 2 + values[upper] / 2).tolist())
+
+
+def _put_in_place(values: np.ndarray, places: list[int]) -> None:
+    """Reorder the values so that those rising places hold what sorting would put there."""
+    if len(values) < _MANY_VALUES:
+        values.sort()
+        return
+    start = 0
+    for place in places:  # Asked for several places at once, NumPy is slower than its sort.
+        rest = values[start:]
+        if place in (start, len(values) - 1):
+            found = start + int(rest.argmin() if place == start else rest.argmax())
+            values[[place, found]] = values[[found, place]]
+        else:
+            rest.partition(place - start)
+        start = place + 1
 
 
 def places_in_order(counts: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

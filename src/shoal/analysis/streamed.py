@@ -194,7 +194,9 @@ def _with_every_group(
     more = source.rows(np.concatenate(list(each(partial(_row_numbers, blank), asked))), each)
     table, old = _joined(ready.table, more), ready.columns
     columns = {
-        c.name: replace(c, values=np.concatenate([c.values, more_values(c, more, reading)]))
+        c.name: replace(
+            c, values=np.concatenate([c.values, more_values(c, more, reading)]), is_complete=False
+        )
         if len(c.values)
         else c
         for c in old

@@ -68,7 +68,7 @@ def _hang_up(number: int, _: object) -> None:
 def main() -> None:
     """Run the command as a process of its own."""
     # The imports make many objects that live to the end, and sweeping them slows a short run.
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     # A thread that runs kernels needs the GIL often and briefly, and would wait 5 ms each time.
     sys.setswitchinterval(2e-4)
     # shoal has threads of its own. BLAS's would only spin beside them.

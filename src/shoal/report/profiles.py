@@ -5,12 +5,14 @@ import numpy as np
 from shoal.analysis.findings import Findings
 from shoal.analysis.profiles import Fact, Feature, Group, yes_level
 from shoal.analysis.quantiles import quantiles
+from shoal.analysis.trust.sample import sampled_rows
 from shoal.core.pool import parallel_map
 from shoal.plots.style import DIVERGING, DIVERGING_WORDS, FAR, shades
 from shoal.report.charts import average_text
 from shoal.report.page import Section
 
 _MOST_FEATURES = 30
+_SHADED_ROWS = 4000  # Their median is within 0.02 standard deviations, which no shade shows.
 
 
 def profiles(findings: Findings) -> Section | None:
@@ -22,12 +24,15 @@ def profiles(findings: Findings) -> Section | None:
         return None
     numbers = [group.number for group in found.groups]
 
+    every = np.arange(len(findings.labels))
+    shaded = [_shaded_rows(rows, findings) for rows in (*(g.rows for g in found.groups), every)]
+
     def row(place: int) -> dict[str, object]:
         feature = found.features[place]
         measure, (*cells, overall) = _typical_texts(feature, found.groups, findings)
         effects = found.effects[numbers, place]
         if measure == "median":
-            effects = _median_effects(findings, place)
+            effects = _median_effects(findings, place, shaded)
         along = 0.5 + np.nan_to_num(effects) / (2 * FAR)
         return {
             "label": feature.label,
@@ -57,20 +62,30 @@ def _is_a_no(feature: Feature) -> bool:
     return feature.level is not None and yes_level(feature.column) not in (None, feature.level)
 
 
-def _median_effects(findings: Findings, place: int) -> np.ndarray:
+def _shaded_rows(rows: np.ndarray, findings: Findings) -> np.ndarray:
+    """Enough of the rows to set a shade. With weights, any few of them may count for most."""
+    return rows[sampled_rows(len(rows), _SHADED_ROWS, 0)] if findings.weights is None else rows
+
+
+def _median_effects(findings: Findings, place: int, shaded: list[np.ndarray]) -> np.ndarray:
     """How many standard deviations each group's median lies from that of all rows.
 
-    The means' effects would give equal medians different colours.
+    The means' effects would give equal medians different colours. `shaded` has some rows of each
+    group, and then some of all.
     """
-    is_missing = np.isnan(findings.profiles.features[place].column.values)
-    values = np.where(is_missing, np.nan, findings.matrix[:, place].astype(np.float64))
-    values /= np.nanmax(np.abs(values)) or 1.0  # Keeps the squares finite.
-    medians = [
-        quantiles(values[group.rows], [0.5], group.row_weights)[0]
-        for group in findings.profiles.groups
-    ]
-    overall = quantiles(values, [0.5], findings.weights)[0]
-    return np.asarray((np.array(medians) - overall) / (np.nanstd(values) or 1.0))
+    own = findings.profiles.features[place].column.values
+    known = [rows[~np.isnan(own[rows])] for rows in shaded]
+    parts = [findings.matrix[rows, place].astype(np.float64) for rows in known]
+    if not len(parts[-1]):
+        return np.zeros(len(parts) - 1)
+    size = np.abs(parts[-1]).max() or 1.0  # Keeps the squares finite.
+    *medians, overall = (
+        quantiles(part / size, [0.5], None if findings.weights is None else findings.weights[rows])[
+            0
+        ]
+        for part, rows in zip(parts, known, strict=True)
+    )
+    return np.asarray((np.array(medians) - overall) / (np.std(parts[-1] / size) or 1.0))
 
 
 def _typical_texts(

@@ -73,7 +73,7 @@ class Column:
     in_one_unit: bool = False
     """Whether it shares one unit with the other columns of a wide table."""
     is_complete: bool = False
-    """Whether it is known to have no missing cell, which spares a wide table many passes."""
+    """Whether it is known to have no missing cell, which spares many passes."""
     encoder: TextEncoder | None = None
     """Set if it forms groups as free text. Its `values` are then the texts, "" where blank."""
     scores: Scores | None = None
@@ -247,6 +247,7 @@ def _number_column(
             decimal=numbers.decimal,
             plain=True,
             notes=_comma(numbers),
+            is_complete=not np.isnan(numbers.values).any(),
         )
     ordered = _known_in_order(numbers.values)
     repairs = find_repairs(name, ordered, numbers.unit) if codes is None else Repairs(codes)

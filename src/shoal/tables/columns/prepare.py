@@ -33,7 +33,7 @@ from shoal.tables.columns.scaling import (
 )
 from shoal.tables.columns.texts import distinct_texts, text_values
 from shoal.tables.labels import short_labels
-from shoal.tables.table import Note, Reading, Table, fold
+from shoal.tables.table import WIDE, Note, Reading, Table, fold
 from shoal.tables.wording import amount, count, listing, quote
 
 _CODE = re.compile(r"^0*(\d+)(?:[.,]0+)?$")  # 07 and 7.0 were fitted as the level 7
@@ -327,7 +327,7 @@ def prepare(
     dtype = "float32" if single or all(column.encoder for column in columns) else "float64"
 
     def is_ready(column: Column) -> bool:
-        return scale in UNSCALED and column.is_complete
+        return scale in UNSCALED and column.is_complete and len(table.cells) >= WIDE
 
     def fit(column: Column) -> tuple[Step, list[Note]]:
         if column.encoder:
