@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from pages import columns_of
 
 import shoal
 from shoal.report import page
@@ -91,9 +92,10 @@ def test_a_private_column_is_shown_only_as_the_label(shown, name, form, levels):
     data = table(**{name: cells}, customer=[f"C-{row}" for row in range(N)])
     text = shown(groups(data))
     assert not [cell for cell in cells if cell in text or cell in text.replace(",", "")]
-    assert "C-7 (row 7)" in text
+    assert columns_of(text)[""][7] == "C-7"
+    assert name not in columns_of(text)
     assert '"used": ["a", "b"]' in text
-    assert f"{cells[7]} (row 7)" in shown(groups(data, label=name))
+    assert columns_of(shown(groups(data, label=name)))[""][7] == cells[7]
 
 
 def test_levels_that_form_groups_or_are_gold_labels(shown):
@@ -111,7 +113,7 @@ def test_notes_words_and_names_of_columns(shown, tmp_path):
     (tmp_path / "in.csv").write_text(f"Made by dee@corp.example on 020 7946 0958\n\n{lines}")
     text = shown(groups(tmp_path / "in.csv"))
     assert not [word for word in ("corp", "bob", "7946") if word in text]
-    assert all(word in text for word in ("happy", "u8 (row", "Made by [e-mail] on [phone]"))
+    assert all(word in text for word in ("happy", '"u8"', "Made by [e-mail] on [phone]"))
 
 
 def test_factors(shown):

@@ -6,6 +6,7 @@ import numpy as np
 import plotly.graph_objects as go
 import polars as pl
 import pytest
+from selenium.webdriver import Keys
 
 import shoal
 from shoal.analysis.examples import find_examples
@@ -74,8 +75,12 @@ def test_markup_is_escaped_in_the_page_and_the_figures(report):
 
 def test_the_page_in_a_browser(page, report):
     page.open(report)
-    page.hover(".scatterlayer .point")
-    assert "<img src=x" in page.wait_for(".hovertext").get_property("textContent")
+    if page.find_all("#map"):
+        page.find("#map canvas").send_keys(Keys.ARROW_LEFT)
+        assert "<img src=x" in page.texts("#map .tip")[0]
+    else:
+        page.hover(".scatterlayer .point")
+        assert "<img src=x" in page.wait_for(".hovertext").get_property("textContent")
     assert len(page.find_all(".figure:has(.main-svg)")) == len(figures(report))
     assert not page.find_all("img, svg text a")
     assert (page.evaluate("window.ran"), page.problems()) == (None, [])

@@ -271,7 +271,8 @@ def _group(ready: Ready, request: Request, quiet: bool) -> Findings:
             method, fitted = form_groups(job, choice)
         weights = job.weighted.weights if job.weighted else None
         ranks = rank_groups(fitted.labels, asked_k(job, choice), weights)
-        found = conclude(request, ready, choice, method, fitted, ranks, caught, at_once=quiet)
+        at_once = quiet and (choice is None or choice.chosen is choice.best)
+        found = conclude(request, ready, choice, method, fitted, ranks, caught, at_once=at_once)
         return replace(found, for_choice=findings_for)
 
     return findings_for(make_choice(job))

@@ -51,13 +51,25 @@ def naming_column(table: Table, columns: list[Column], label: str | None) -> Nam
     if label is not None:
         return Names(table.cells[label])
     ids = [
-        column
-        for column in columns
-        if column.role == "id" and not re.search(_NO_NAME_FOR_A_ROW, name_words(column.name))
+        column for column in columns if column.role == "id" and not is_never_listed(column.name)
     ][:10]
     ids.sort(key=lambda c: (table.cells[c.name].head(500).n_unique(), not c.plain), reverse=True)
     candidates = (Names.of(column.name, table.cells[column.name]) for column in ids)
     return next((names for names in candidates if not names.is_private), None)
+
+
+def is_never_listed(name: str) -> bool:
+    """Whether a column's name says that it holds postcodes or passwords."""
+    return re.search(_NO_NAME_FOR_A_ROW, name_words(name)) is not None
+
+
+def numbers_are_private(column: Column) -> bool:
+    """Whether a number column holds phone or account numbers, as one that was asked for may."""
+    values = column.values[:: max(1, len(column.values) // _SAMPLE)]
+    values = values[np.isfinite(values)]
+    if not len(values) or values.min() < _LEAST_ACCOUNT or (values != np.floor(values)).any():
+        return False
+    return holds_contacts(name_words(column.name), [f"{value:.0f}" for value in values])
 
 
 def is_named_private(name: str, cells: pl.Series) -> bool:

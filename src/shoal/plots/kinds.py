@@ -1,7 +1,5 @@
 """Figures for groups of transactions, curves and places."""
 
-import math
-
 import numpy as np
 
 from shoal.plots.style import (
@@ -79,26 +77,3 @@ def curves(
         yaxis=axis(value, range=[low - room, high + room]),
         **titled(title),
     )
-
-
-def unbroken(longitudes: np.ndarray) -> np.ndarray:
-    """Longitudes with the map's edge in the widest stretch that has no place."""
-    ordered = np.sort(longitudes % 360)
-    west = ordered[(np.diff(ordered, append=ordered[0] + 360).argmax() + 1) % len(ordered)]
-    shifted = np.where(longitudes % 360 < west, longitudes % 360 + 360, longitudes % 360)
-    return shifted - 360 if west > 180 else shifted
-
-
-def to_scale(drawn: Figure, points: np.ndarray) -> Figure:
-    """A scatter of longitudes and latitudes, with a km as long across as up at its middle."""
-    (west, south), (east, north) = points.min(axis=0), points.max(axis=0)
-    stretch = 1 / max(math.cos(math.radians((south + north) / 2)), 0.1)
-    drawn["layout"]["yaxis"] |= {"scaleanchor": "x", "scaleratio": stretch, "ticksuffix": "°"}
-    drawn["layout"]["xaxis"] |= {"ticksuffix": "°"}
-    if east > 180:
-        step = 10.0 ** math.floor(math.log10(max(east - west, 1e-4)))
-        step *= 0.5 if east - west < 4 * step else 1
-        ticks = step * np.arange(west // step - 6, east // step + 8)
-        texts = [f"{180 - (180 - tick) % 360:.7g}°" for tick in ticks]
-        drawn["layout"]["xaxis"] |= {"tickvals": ticks.tolist(), "ticktext": texts}
-    return drawn

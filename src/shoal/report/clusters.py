@@ -1,17 +1,19 @@
 """The report on a clustering. To add a section, write a function and put it in `SECTIONS`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from shoal.analysis.findings import Findings
 from shoal.analysis.summary import verdict
 from shoal.report import charts, examples, judging, levels, others, profiles, record, texts
+from shoal.report.explorer import explorer
 from shoal.report.lead import lead
-from shoal.report.map import place_map, row_map
-from shoal.report.page import Section, Toolbar, render
-from shoal.report.rename import name_list
+from shoal.report.map import map_section
+from shoal.report.page import Section, fit_sections, render, room_in_page
 from shoal.report.tree import tree, whole_tree
 
 _CARDS = 12
+_SECTIONS_SHARE = 0.5  # of the page's room, at most. The rest is for rows and other levels.
 
 
 def _cards(findings: Findings) -> Section:
@@ -31,10 +33,6 @@ def _of_its_kind(findings: Findings) -> Section | None:
     from shoal.report import kinds
 
     return kinds.SECTIONS[findings.kind](findings)
-
-
-def _map(findings: Findings) -> Section | None:
-    return place_map(findings) if findings.kind == "places" else row_map(findings)
 
 
 def _described(findings: Findings) -> Section | None:
@@ -63,10 +61,10 @@ SECTIONS: tuple[Callable[[Findings], Section | None], ...] = (
     others.other_columns,
     charts.sizes,
     profiles.profiles,
-    _map,
+    map_section,
     charts.distributions,
     examples.example_rows,
-    levels.finer_view,
+    levels.division,
     # How it was found, and how far to trust it.
     tree,
     _heat_map,
@@ -90,14 +88,25 @@ EACH_LEVEL = {
     judging.gold_labels,
 }
 """These are also made for every other level, so they must be quick, and not ask for `trust`."""
-ANY_LEVEL = {_map, levels.why_this_k, levels.finer_view}
+ANY_LEVEL = {map_section, levels.why_this_k, levels.division}
 """These hold whichever level is shown. The page says of all the rest that they are the chosen's."""
 
 
 def cluster_report(findings: Findings) -> str:
-    sections = [section for make in SECTIONS if (section := make(findings))]
+    made = {make: section for make in SECTIONS if (section := make(findings))}
+    numbers = {make: number for number, make in enumerate(made, 1)}
+    room = room_in_page()
+    sections = fit_sections(list(made.values()), int(_SECTIONS_SHARE * room))
+    room -= sum(len(section.html.encode()) for section in sections)
+
+    def level_text(level: Findings) -> tuple[str, dict[int, str]]:
+        remade = {numbers[make]: make(level) for make in made if make in EACH_LEVEL}
+        return lead(level), {number: one.html for number, one in remade.items() if one}
+
+    any_level = [number for make, number in numbers.items() if make in ANY_LEVEL]
+    toolbar, map_lead = explorer(findings, room, level_text, any_level)
+    sections[numbers[map_section] - 1] = replace(made[map_section], lead=map_lead)
     path = findings.table.path
     source = path.name if path else ""
     judged = findings.trust.verdict.structure, verdict(findings)
-    toolbar = Toolbar("toolbar.html", {"names": name_list(findings.profiles.groups)}, (), ())
     return render(source, findings.headline, lead(findings), sections, judged, toolbar)

@@ -1,25 +1,15 @@
 """The sections of a report that say why these groups, and what the other levels are."""
 
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from shoal.analysis.blank_rows import with_blanks
 from shoal.analysis.choice import account
 from shoal.analysis.choice.result import Choice, Level
-from shoal.analysis.findings import Findings, rank_groups
-from shoal.analysis.grouping import form_groups
-from shoal.analysis.kinds.choose import in_words_of_kind
-from shoal.analysis.profiles import profile
-from shoal.core.errors import warnings_suppressed
+from shoal.analysis.findings import Findings
 from shoal.methods.table import METHODS
 from shoal.plots import judging as plots
 from shoal.report.page import Section
 from shoal.tables.wording import count
 
-_NOTICEABLE = 0.15  # of a finer group's rows
-_MOST_FINER_GROUPS = 30  # More are no help as a list.
 _BIC_IN_WORDS = (
     "BIC, the Bayesian information criterion, weighs how well the groups fit the rows against how "
     "many groups there are. "
@@ -75,34 +65,13 @@ def _curve_values(choice: Choice) -> dict[int, float]:
     return values if len(values) > 1 and choice.chosen.k in values else {}
 
 
-def finer_view(findings: Findings) -> Section | None:
-    choice = findings.choice
-    finer = account.finer_level(choice) if choice else None
-    if choice is None or finer is None or finer.k > _MOST_FINER_GROUPS:
+def division(findings: Findings) -> Section | None:
+    """How the groups divide from level to level. The page's script draws it."""
+    if findings.choice is None or len(findings.choice.levels) < 2:
         return None
-    labels = _finer_labels(findings, choice.at(finer))
-    groups: list[dict[str, Any]] = []
-    profiles = profile(findings.matrix, labels, findings.used, findings.weights)
-    named = in_words_of_kind(replace(findings, labels=labels, profiles=profiles))
-    for group in named.profiles.groups:
-        shares = np.bincount(findings.labels[group.drawn] + 1)[1:] / len(group.drawn)
-        homes = [(g, shares[g]) for g in np.argsort(-shares).tolist() if shares[g] >= _NOTICEABLE]
-        groups.append(
-            {"name": group.name, "size": len(group.rows), "share": group.share, "homes": homes}
-        )
-    groups.sort(key=lambda group: [home for home, _ in group["homes"][:1]])
     lead = (
-        f"If {findings.k} groups are too few for your purpose, these {len(groups)} are the next "
-        "finer level."
+        "Each bar is a level, from coarse to fine, and a band joins two groups that share rows. "
+        "Click a group to see it on the map."
     )
-    data = {"groups": groups, "flags": f"-k {finer.k}"}
-    return Section("A finer view", lead, template="finer.html", data=data)
-
-
-def _finer_labels(findings: Findings, choice: Choice) -> np.ndarray:
-    """Of the findings' rows, numbered by size."""
-    with warnings_suppressed():
-        labels = form_groups(findings.judging.job, choice)[1].labels
-    blank = findings.preparation.blank_rows([column.values for column in findings.used])
-    labels = with_blanks(labels, blank, -1)
-    return rank_groups(labels, weights=findings.weights)[labels]
+    scripts = ("explore/division.js",)
+    return Section("How the groups divide", lead, template="division.html", scripts=scripts)

@@ -2,11 +2,11 @@
 
 import html
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 from jinja2.utils import htmlsafe_json_dumps
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from shoal.analysis.profiles import Group
 
 _FOLDER = Path(__file__).with_name("templates")
+_MOST_BYTES = 10**7  # Mail servers take an attachment of this size.
+_OWN_BYTES = 250_000  # for the heading, the styles and shoal's scripts, and for longer names
+_CUT_SHORT = " The last figures are left out, to keep the file small."
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,11 @@ class Section:
     scripts: tuple[str, ...] = ()
     """Files in templates/, which run after Plotly and figures.js."""
     styles: tuple[str, ...] = ()
-    level: Literal["shown", "any"] = "any"
-    """Whether it is true only of the level for which it was made. `clusters.py` sets it."""
+
+    @cached_property
+    def html(self) -> str:
+        """What stands inside its `<section>`."""
+        return _templates().get_template("section.html").render(section=self)
 
 
 @dataclass(frozen=True)
@@ -61,27 +67,51 @@ def render(
     styles = ["page.css", *(toolbar.styles if toolbar else ())]
     styles += [name for section in sections for name in section.styles]
     scripts = ["figures.js", *(name for section in sections for name in section.scripts)]
-    return render_part(
-        "page.html",
-        source=source,
-        headline=headline,
-        lead=lead,
-        verdict=verdict,
-        sections=sections,
-        toolbar=toolbar,
-        font=FONT,
-        styles=_files(styles),
-        scripts=[*_files(toolbar.scripts if toolbar else ()), _plotly(), *_files(scripts)],
+    return (
+        _templates()
+        .get_template("page.html")
+        .render(
+            source=source,
+            headline=headline,
+            lead=lead,
+            verdict=verdict,
+            sections=sections,
+            toolbar=toolbar,
+            font=FONT,
+            styles=_files(styles),
+            scripts=[*_files(toolbar.scripts if toolbar else ()), _plotly(), *_files(scripts)],
+        )
     )
-
-
-def render_part(template: str, **values: Any) -> str:
-    return _templates().get_template(template).render(values)
 
 
 def as_json(value: Any) -> Markup:
     """JSON that can stand inside a `<script>`, whatever text it holds."""
     return htmlsafe_json_dumps(value, separators=(",", ":"), ensure_ascii=False)
+
+
+def json_size(value: Any) -> int:
+    return len(as_json(value).encode())
+
+
+def fit_sections(sections: list[Section], most: int) -> list[Section]:
+    """The sections within `most` bytes. The largest loses its last figures, or else all it has."""
+    sections = list(sections)
+    while sum(sizes := [len(section.html.encode()) for section in sections]) > most:
+        place = sizes.index(max(sizes))
+        section = sections[place]
+        share = 1 - (sum(sizes) - most) / sizes[place]
+        lead = f"{section.lead.removesuffix(_CUT_SHORT)}{_CUT_SHORT}"
+        if len(section.figures) > 1:
+            kept = int(0.9 * max(share, 0.3) * len(section.figures)) or 1
+            sections[place] = replace(section, lead=lead, figures=section.figures[:kept])
+        else:
+            sections[place] = Section(section.title, "This is left out, to keep the file small.")
+    return sections
+
+
+def room_in_page() -> int:
+    """The bytes that sections and data may take."""
+    return _MOST_BYTES - _plotly_path().stat().st_size - _OWN_BYTES
 
 
 def group_title(group: "Group") -> str:
@@ -139,7 +169,11 @@ def _files(names: Iterable[str]) -> list[str]:
 
 
 def _plotly() -> str:
+    return _plotly_path().read_text("utf-8")
+
+
+def _plotly_path() -> Path:
     spec = find_spec("plotly")
     if spec is None or spec.origin is None:
         raise ModuleNotFoundError("The report needs the plotly package.", name="plotly")
-    return (Path(spec.origin).parent / "package_data" / "plotly.min.js").read_text("utf-8")
+    return Path(spec.origin).parent / "package_data" / "plotly.min.js"

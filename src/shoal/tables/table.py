@@ -239,6 +239,13 @@ class Table:
             return int(self.row_numbers[row]) + self.skipped
         return row + self.skipped + (self.path is not None)
 
+    def numbers_of(self, rows: np.ndarray | slice) -> np.ndarray:
+        """`row_number` for many rows."""
+        if self.row_numbers is not None:
+            return self.row_numbers[rows].astype(np.int64) + self.skipped
+        places = np.arange(*rows.indices(self.height)) if isinstance(rows, slice) else rows
+        return places + self.row_number(0)
+
     def find(self, wanted: Iterable[str | int], patterns: bool = False) -> list[str]:
         """The columns meant by `wanted`, whatever their letter case and spacing.
 

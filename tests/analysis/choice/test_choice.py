@@ -179,7 +179,7 @@ def test_gold_labels_beside_an_array_stay_text(blobs, tmp_path):
     found = shoal.cluster(blobs, truth=truth)
     assert found.summary["scores"]["ari"] == found.summary["scores"]["purity"] == 1
     page = found.report(tmp_path / "report.html").read_text("utf-8")
-    for text in ("Why 3 groups", "IV/EV", "A finer view", "Stability", "leaves out 1 row"):
+    for text in ("Why 3 groups", "IV/EV", "How the groups divide", "Stability", "leaves out 1 row"):
         assert text in page
     assert page.index("distinct groups") < page.index("<main>")
     assert "<script>alert" not in page
