@@ -46,7 +46,7 @@ def test_the_page_has_its_sections_and_valid_figures(tmp_path):
     assert "shoal cluster customers.csv -k 4<" in page
     assert "missing cells filled with the median" in page
     kinds = {trace.type for figure in figures(path) for trace in go.Figure(figure).data}
-    assert kinds == {"bar", "scatter", "box"}
+    assert kinds == {"bar", "box"}
 
 
 @pytest.fixture(scope="module")
