@@ -1,6 +1,7 @@
 """A report and a summary hold no contact details or account numbers. All values are made up."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,8 @@ import pytest
 from pages import columns_of
 
 import shoal
+from shoal.analysis.masking import masked_texts, shown_ids
+from shoal.analysis.privacy import Names
 from shoal.report import page
 from shoal.tables.contacts import masked
 from shoal.tables.wording import quote
@@ -38,19 +41,19 @@ def groups(data, **options):
     return shoal.cluster(data, 2, "kmeans", **options)
 
 
-@pytest.mark.parametrize(
-    "private",
-    [
-        "ann.o'neil+x@mail.example.org", "jörg@bücher.example", "+44 20 7946 0958", "+14155550123",
-        "(415) 555-0123", "415.555.0123", "1-415-555-0123 x12", "020 7946 0958", "07700900123",
-        "01 99 00 12 34", "030/23125001", "+49 (0)30 23125-001", "090-1234-5678", "192.0.2.17",
-        "2001:db8::8a2e:370:7334", "DE89 3704 0044 0532 0130 00", "GB82WEST12345698765432",
-        "4111 1111 1111 1111", "4111111111111111", "3782-822463-10005", "078-05-1120",
-        "QQ 12 34 56 C", "12 Mill Road, Oldtown", "221B Elm St.", "450 West 33rd Street",
-        "7 Oak Drive", "Hauptstraße 5", "Berliner Str. 12", "8 rue de la Gare", "Calle Mayor, 3",
-        "PO Box 12", "Account no: 12345678", "tel 5550123",
-    ],
-)  # fmt: skip
+PRIVATE = [
+    "ann.o'neil+x@mail.example.org", "jörg@bücher.example", "+44 20 7946 0958", "+14155550123",
+    "(415) 555-0123", "415.555.0123", "1-415-555-0123 x12", "020 7946 0958", "07700900123",
+    "01 99 00 12 34", "030/23125001", "+49 (0)30 23125-001", "090-1234-5678", "192.0.2.17",
+    "2001:db8::8a2e:370:7334", "DE89 3704 0044 0532 0130 00", "GB82WEST12345698765432",
+    "4111 1111 1111 1111", "4111111111111111", "3782-822463-10005", "078-05-1120",
+    "QQ 12 34 56 C", "12 Mill Road, Oldtown", "221B Elm St.", "450 West 33rd Street",
+    "7 Oak Drive", "Hauptstraße 5", "Berliner Str. 12", "8 rue de la Gare", "Calle Mayor, 3",
+    "PO Box 12", "Account no: 12345678", "tel 5550123",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("private", PRIVATE)
 def test_what_is_masked(private):
     hidden = masked(f"see: {private}; thanks")
     assert hidden.startswith("see: [")
@@ -71,6 +74,33 @@ def test_what_is_masked(private):
 )  # fmt: skip
 def test_what_is_not(ordinary):
     assert masked(ordinary) == ordinary
+
+
+@pytest.mark.parametrize(
+    "private", [*PRIVATE, "ann (at) example.org", "0a:1b:2c:3d:4e:5f", "10.0.0.1"]
+)
+def test_whole_columns_are_masked_as_single_cells_are(private):
+    texts = pl.Series([f"see: {private}; thanks", f"see: {private}; thanks".replace(" ", "\xa0")])
+    for text in masked_texts(texts, 80):
+        assert re.fullmatch(r"see: (GB82WEST|Account no: |tel )?\[[\w -]+\]; thanks", text)
+    assert (masked_texts(texts, 9) == masked_texts(texts, 80).str.slice(0, 9)).all()
+    ids = pl.Series([*(f"C{number:09}" for number in range(300)), private])
+    assert shown_ids(Names.of("who", ids), 80, 100).to_list() == [*ids[:300], None]
+
+
+def test_ids_that_would_take_long_to_try_are_left_out():
+    ids = pl.Series([f"ORD/123/456/{number:04}" for number in range(300)])
+    assert shown_ids(Names.of("order", ids), 80, 100).to_list() == ids[:100].to_list()
+
+
+def test_a_stray_phone_number_among_ids_of_its_shape():
+    ids = pl.Series([*(str(5_000_000_000 + number) for number in range(300)), "0770090012"])
+    assert shown_ids(Names.of("who", ids), 80, 1000).to_list() == [*ids[:300], None]
+
+
+def test_phone_numbers_that_were_asked_for_are_not_listed(shown):
+    data = table(phone=4155550100 + 7 * np.arange(N))
+    assert columns_of(shown(groups(data, columns=["a", "phone"]))).keys() == {"a"}
 
 
 def test_a_text_is_masked_before_it_is_cut():

@@ -99,12 +99,13 @@ def _fitting_columns(
         share = before + room // (len(cut) - place)
         texts = findings.table.cells[name].gather(rows).cast(pl.String).unique()
         for length in _TEXT_LENGTHS[:-1]:
-            if 1.05 * int(texts.str.slice(0, length).str.len_bytes().sum()) + 8 * len(rows) <= share:
-                packed = packed_column(findings, one, rows, length)
-                if (size := json_size(packed)) <= share:
-                    held[name] = packed
-                    room -= size - before
-                    break
+            if int(texts.str.slice(0, length).str.len_bytes().sum()) > 0.9 * share:
+                continue
+            packed = packed_column(findings, one, rows, length)
+            if (size := json_size(packed)) <= share:
+                held[name] = packed
+                room -= size - before
+                break
     return held
 
 
