@@ -275,3 +275,8 @@ def test_cluster_points_to_factor(tmp_path, text):
 
 def test_the_rows_of_a_ratings_file_can_still_be_grouped():
     assert shoal.cluster(FRAME, 2, columns="rating").k == 2
+
+
+def test_no_member_of_a_set_is_its_id():
+    entries = read_entries([{"gin", "tonic"}, {"tea", "milk", "jam"}] * 10, Hints())
+    assert (len(entries.users.ids), len(entries.items.ids)) == (20, 5)

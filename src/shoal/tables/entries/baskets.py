@@ -15,8 +15,13 @@ from shoal.tables.limits import check_cell
 from shoal.tables.table import Note, fold
 
 
-def read_baskets(grid: Grid, hints: Hints, is_typed: bool = True) -> Entries:
-    """Lines that were typed may have titles and remarks around them. Those of a list have none."""
+def read_baskets(
+    grid: Grid, hints: Hints, is_typed: bool = True, is_ordered: bool = True
+) -> Entries:
+    """Lines that were typed may have titles and remarks around them. Those of a list have none.
+
+    Only an ordered basket can start with its id: what comes first in a set is chance.
+    """
     if hints.kind == "ratings":
         raise InputError("Baskets hold no scores, so they can only be read as counts.")
     notes, start = [grid.note], hints.reading.header
@@ -32,7 +37,7 @@ def read_baskets(grid: Grid, hints: Hints, is_typed: bool = True) -> Entries:
         cells, remarks = _without_remarks(cells)
         notes += titles + remarks
     first = cells["line"].is_first_distinct()
-    role = _role_of_first(cells, first)
+    role = _role_of_first(cells, first) if is_ordered else "item"
     items = cells if role == "item" else cells.filter(~first)
     lines, codes = np.unique(items["line"].to_numpy(), return_inverse=True)
     if role == "id":

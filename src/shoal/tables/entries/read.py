@@ -25,7 +25,8 @@ def read_entries(data: Any, hints: Hints) -> Entries:
     if sparse and sparse.issparse(data):
         return read_sparse(data, hints)
     if _is_baskets(data, hints):
-        return _read_lists([[str(item) for item in basket] for basket in data], hints)
+        rows = [[str(item) for item in basket] for basket in data]
+        return _read_lists(rows, hints, is_ordered=not isinstance(data[0], set | frozenset))
     source = open_source(_as_frame(computed(data)), hints.reading)
     return replace(_read(source, hints), path=source.path)
 
@@ -74,9 +75,9 @@ def _is_baskets(data: Any, hints: Hints) -> bool:
     return sets or hints.layout == "baskets" or len(set(map(len, data))) > 1
 
 
-def _read_lists(rows: list[list[str]], hints: Hints) -> Entries:
+def _read_lists(rows: list[list[str]], hints: Hints, is_ordered: bool = True) -> Entries:
     grid = Grid(rows[:HEAD_ROWS], list, lambda: rows, Note("Read from a list of baskets."))
-    return read_baskets(grid, hints, is_typed=False)
+    return read_baskets(grid, hints, is_typed=False, is_ordered=is_ordered)
 
 
 def _as_frame(data: Any) -> Any:
