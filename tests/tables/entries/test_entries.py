@@ -280,3 +280,26 @@ def test_the_rows_of_a_ratings_file_can_still_be_grouped():
 def test_no_member_of_a_set_is_its_id():
     entries = read_entries([{"gin", "tonic"}, {"tea", "milk", "jam"}] * 10, Hints())
     assert (len(entries.users.ids), len(entries.items.ids)) == (20, 5)
+
+
+def test_comments_among_baskets_are_skipped(tmp_path):
+    baskets = "tea,milk\njam,tea,bread\nmilk\nbread,jam,milk,tea\n" * 5
+    (tmp_path / "in.csv").write_text(f"{baskets}# Exported: 2024-03-04\n#2 pencil\n{baskets}")
+    entries = read_entries(tmp_path / "in.csv", Hints())
+    assert entries.items.ids.to_list() == ["#2 pencil", "bread", "jam", "milk", "tea"]
+    assert any("1 comment, from line 21" in note.text for note in entries.notes)
+
+
+@pytest.mark.parametrize(("heading", "first"), [("person", "p0"), ("remark", "0")])
+def test_a_wide_tables_ids_may_come_last(heading, first):
+    ratings = np.random.default_rng(0).integers(1, 6, (30, 8))
+    frame = pl.DataFrame(ratings).with_columns(pl.Series(heading, [f"p{n}" for n in range(30)]))
+    assert read_entries(frame, Hints()).users.ids[0] == first
+
+
+def test_genres_are_never_taken_for_titles():
+    entries = read_entries([{"a", "b"}, {"b", "c"}], Hints())
+    names = pl.DataFrame({"item": [*"abc"], "genre": ["Drama", "Drama", "Comedy|Drama"]})
+    named = with_names(entries, names)
+    assert (named.titles, named.tags[2].to_list()) == (None, ["Comedy", "Drama"])
+    assert with_names(entries, names.with_columns(film=pl.Series([*"ABC"]))).titles[0] == "A"

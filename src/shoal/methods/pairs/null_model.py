@@ -1,11 +1,11 @@
 """How many baskets two items would share by chance, given that some baskets are large.
 
 Any two items meet in large baskets, so a test of plain independence passes nearly every pair of a
-wholesaler's items. Here a basket is a run of independent draws, so it holds an item with probability
-p = 1 - exp(-x y), where x fits the basket's size and y the item's count. That is the null model of
-Saracco et al. (2017, "Inferring monopartite projections of bipartite networks: an entropy-based
-approach") but for its link: with their logistic one, popular items that are drawn independently
-make false pairs in large files.
+wholesaler's items. Here a basket is a run of independent draws, so it holds an item with
+probability p = 1 - exp(-x y), where x fits the basket's size and y the item's count. That is the
+null model of Saracco et al. (2017, "Inferring monopartite projections of bipartite networks: an
+entropy-based approach") but for its link: with their logistic one, popular items that are drawn
+independently make false pairs in large files.
 
 A basket's size is then held fixed, which gives two of its items a covariance of about
 -v v' / sum(v), where v = p (1 - p). In small baskets that leaves the expected count a few percent

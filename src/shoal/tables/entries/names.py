@@ -70,7 +70,9 @@ def _lookup(items: Side, columns: dict[str, pl.Series]) -> _Lookup:
     words = [n for n, c in columns.items() if n != key and c.count() and read_numbers(c) is None]
     words = [name for name in words if columns[name].dtype in _TEXT]
     others = [name for name in columns if name != key]
-    if not (titles := meaning.named(others, meaning.TITLE) + words):
+    tags = meaning.named(words, meaning.TAG)
+    untagged = [name for name in words if name not in tags]
+    if not (titles := meaning.named(others, meaning.TITLE) + untagged + tags):
         raise InputError("The names need a column of titles beside the items' ids.")
     for title in titles:
         pairs = pl.DataFrame({"id": candidates[key], "title": columns[title]}).drop_nulls()
@@ -101,13 +103,18 @@ def with_names(entries: Entries, names: Any, reading: Reading | None = None) -> 
     columns, key, title, words, _ = _best_lookup(entries.items, names, main)
     ids, keys = entries.items.ids, tidy_ids(columns[key])
     about = {name: columns[name] for name in meaning.named(words, meaning.TAG)}
-    about["title"] = columns[title].cast(pl.String)
+    has_titles = title not in about  # Genres alone name the factors, and not the items.
+    if has_titles:
+        about["title"] = columns[title].cast(pl.String)
     first = keys.is_first_distinct()
     about = {name: cells.filter(first) for name, cells in about.items()}
     titles, tags = describe_items(ids, keys.filter(first), about, [])
-    found = 0 if titles is None else titles.count()
-    text = f"Found names for {found:,} of {count(len(ids), 'item')}."
-    notes = [note for note in entries.notes if note.flag != "--names"]
+    described = titles if has_titles else tags
+    found = 0 if described is None else described.count()
+    what = "names" if has_titles else quote(title)
+    text = f"Found {what} for {found:,} of {count(len(ids), 'item')}."
+    notes = [note for note in entries.notes if note.flag != "--names" or not has_titles]
+    titles = titles if has_titles else entries.titles
     notes += main.notes
     notes.append(Note(text, "--names", notable=found < len(ids)))
     return replace(entries, titles=titles, tags=entries.tags if tags is None else tags, notes=notes)

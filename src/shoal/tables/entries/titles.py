@@ -10,7 +10,7 @@ import polars as pl
 
 from shoal.core.errors import InputError
 from shoal.tables.table import Note
-from shoal.tables.wording import quote
+from shoal.tables.wording import count, quote
 
 _MOST_LINES = 20
 _RARE = 0.01  # Where fewer baskets than this stand alone, a first line that does is no basket.
@@ -22,7 +22,7 @@ _REMARK = re.compile(
 
 
 def without_titles(cells: pl.DataFrame, at_top: bool) -> tuple[pl.DataFrame, list[Note]]:
-    """`cells` without the footnotes at their end and, if `at_top`, the titles at their start."""
+    """`cells` without comments, footnotes at their end and, if `at_top`, titles at their start."""
     lines, alone = _standing_alone(cells)
     if alone.all():
         return cells, []
@@ -48,7 +48,17 @@ def without_titles(cells: pl.DataFrame, at_top: bool) -> tuple[pl.DataFrame, lis
             break
         skipped.append(line)
         notes.append(_note(line, "a footnote", text(line), ""))
-    return cells.filter(~pl.col("line").is_in(skipped)), notes
+    # Exports that were joined into one file bring their comments with them.
+    comments = cells.filter(
+        pl.col("line").is_first_distinct()
+        & pl.col("cell").str.contains(r"^#\s")
+        & pl.col("line").is_in(pl.Series(lines[top:][alone[top:]]).implode())
+        & ~pl.col("line").is_in(skipped)
+    )["line"].to_list()
+    if comments:
+        said = f"Skipped {count(len(comments), 'comment')}, from line {comments[0]:,} on."
+        notes.append(Note(said, notable=True, cells=quote(text(comments[0]))))
+    return cells.filter(~pl.col("line").is_in(skipped + comments)), notes
 
 
 def _note(line: int, what: str, text: str, flag: str) -> Note:

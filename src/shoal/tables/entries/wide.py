@@ -97,6 +97,20 @@ def _id_column(
         return table.find([hints.user])[0]
     if table.kind == "array" or not names:
         return None
+    return _first_as_id(table, names, numbers) or _later_id(table, names[1:], numbers)
+
+
+def _later_id(table: Table, names: list[str], numbers: dict[str, Numbers | None]) -> str | None:
+    """A column that is named as the users are, and has a different text in every row."""
+    texts = [name for name in names if numbers[name] is None]
+    for name in meaning.named(texts, (*meaning.USER, "id|name")):
+        cells = table.cells[name]
+        if not cells.dtype.is_nested() and cells.drop_nulls().n_unique() == len(cells):
+            return name
+    return None
+
+
+def _first_as_id(table: Table, names: list[str], numbers: dict[str, Numbers | None]) -> str | None:
     first, cells = names[0], table.cells[names[0]]
     if (found := numbers[first]) is None:
         if cells.dtype.is_nested():
