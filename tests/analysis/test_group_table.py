@@ -111,7 +111,33 @@ def test_a_large_file_has_true_sizes_and_described_totals(frame, tmp_path, monke
     assert found["size"].to_list() == by.size().tolist()
     assert_allclose(found["spend total"], by["spend"].sum())
     assert_allclose(found["left: Yes share"], by["left"].agg(lambda c: (c == "Yes").mean()))
-    assert_allclose(found["age share of total"], by["age"].sum() / frame["age"].sum(), rtol=0.02)
+    assert_allclose(found["age share of total"], by["age"].sum() / frame["age"].sum())
+    assert_allclose(found["income mean"], by["income"].mean())
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+def test_the_command_adds_up_every_piece(frame, run, monkeypatch, name):
+    monkeypatch.setattr(source, "STREAMED_BYTES", 1000)
+    monkeypatch.setattr(source, "PIECE_BYTES", 4000)
+    monkeypatch.setattr(streamed, "SAMPLE_ROWS", 100)
+    data = frame.assign(spend=frame["spend"] ** 4)
+    data.to_csv(name, index=False) if name.endswith("csv") else data.to_parquet(name)
+    flags = "-k", 3, "--method", "kmeans", "--columns", "income,age", "--weights", "copies"
+    assert run("cluster", name, *flags, "-o", "out")[0] == 0
+    rows = (pd.read_csv if name.endswith("csv") else pd.read_parquet)(f"out/labels{name[1:]}")
+    totals = (rows["spend"] * rows["copies"]).groupby(rows["cluster"]).sum()
+    found = pl.read_csv("out/groups.csv")
+    assert_allclose(found["spend share of total"], totals / totals.sum())
+    assert_allclose(found["spend mean"], totals / found["weight"].to_numpy())
+    assert_allclose(shoal.load("out").profile["income mean"], found["income mean"])
+
+
+def test_a_large_file_may_be_gone_when_its_model_is_saved(frame, tmp_path, monkeypatch):
+    monkeypatch.setattr(source, "STREAMED_BYTES", 1000)
+    frame.to_parquet(tmp_path / "a.parquet")
+    result = fit(tmp_path / "a.parquet")
+    (tmp_path / "a.parquet").unlink()
+    assert shoal.load(result.save(tmp_path / "a.shoal")).profile["size"].sum() == N
 
 
 def test_each_level_and_a_loaded_model_have_it(frame, tmp_path):

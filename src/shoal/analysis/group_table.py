@@ -1,7 +1,7 @@
 """The table of groups.csv and `Clustering.profile`: a row for each group, in the user's units.
 
-docs/hand-over.md lists its columns. A large file's figures are those of its sample, scaled to the
-groups' true sizes, except where `Totals` has them for all rows.
+docs/hand-over.md lists its columns. A large file's sums are those of all rows, from `Sums` or
+`Totals`. Its other figures are those of the sample, scaled to the groups' true sizes.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,6 +22,7 @@ from shoal.tables.table import distinct_names
 
 if TYPE_CHECKING:
     from shoal.analysis.findings import Findings
+    from shoal.analysis.piece_sums import Summer, Sums
 
 Cells = dict[str, list[Any]]
 """By heading, a number, a text or None for each group. The names are kept elsewhere."""
@@ -80,7 +81,23 @@ def sizes_in(summary: Mapping[str, Any]) -> Cells:
     return cells
 
 
-def group_table(findings: "Findings") -> GroupTable:
+def summer_for(findings: "Findings") -> "Summer":
+    """For a large file. The columns of an array have no totals that would repay adding them up."""
+    from shoal.analysis.piece_sums import Summer
+
+    left_out = _left_out(findings)
+    columns = (left_out.get(column.name, column) for column in findings.columns)
+    numbers = [column for column in columns if column.role == "number"]
+    is_wanted = findings.table.kind != "array" and len(numbers) <= _MOST_DETAILED
+    return Summer.of(findings, numbers if is_wanted else [])
+
+
+def group_table(findings: "Findings", sums: "Sums | None" = None) -> GroupTable:
+    """A large file is read once more, unless its `sums` are given."""
+    if findings.all_rows and sums is None and (summer := summer_for(findings)).reader.steps:
+        from shoal.analysis.piece_sums import added_up
+
+        sums = added_up(findings.all_rows.assignments.each("Adding up", summer.of_piece))
     profiles = findings.profiles
     groups = np.flatnonzero(profiles.sizes)
     cells: Cells = {"cluster": groups.tolist(), "size": profiles.sizes[groups].tolist()}
@@ -91,7 +108,7 @@ def group_table(findings: "Findings") -> GroupTable:
     left_out = _left_out(findings)
     described = {one.name: one for one in findings.totals.columns} if findings.totals else {}
     columns = [described.get(c.name) or left_out.get(c.name, c) for c in findings.columns]
-    measurer = _Measurer(findings, columns)
+    measurer = _Measurer(findings, columns, sums)
     found = [_Entry(heading, values, True) for heading, values in measurer.distances.items()]
     for column, name in zip(columns, shown_texts([c.name for c in columns]), strict=True):
         is_saved = column.name not in left_out and (column.role != "text" or bool(column.encoder))
@@ -137,7 +154,7 @@ def _left_out(findings: "Findings") -> dict[str, Column]:
 class _Measurer:
     """Gives each sort of column its figures."""
 
-    def __init__(self, findings: "Findings", columns: list[Column]) -> None:
+    def __init__(self, findings: "Findings", columns: list[Column], sums: "Sums | None") -> None:
         self.findings = findings
         self.table = findings.table
         self.rows = GroupedRows(findings.labels, len(findings.profiles.sizes), findings.weights)
@@ -148,6 +165,8 @@ class _Measurer:
             self.scales = np.nan_to_num(
                 ratio(np.append(shares, max(1 - shares.sum(), 0)), self.rows.masses)
             )
+        self.sums = sums
+        self.summed = {name: at for at, name in enumerate(sums.names)} if sums else {}
         totals = findings.totals
         self.totalled = {c.name: at for at, c in enumerate(totals.columns)} if totals else {}
         self.texts = [c.name for c in columns if c.role == "text"][:_TEXT_COLUMNS]
@@ -171,7 +190,7 @@ class _Measurer:
         if name in self.numbers and len(self.numbers) > _MOST_DETAILED:
             return {" median": self.numbers[name].quantiles[:, 1]}
         if name in self.numbers:
-            return self._number(column, self.numbers[name], self.rows.masses, self.scales)
+            return self._summed(column, self.numbers[name])
         if column.levels:
             counts = self.rows.level_counts(column.values, len(column.levels))
             return self._category(column, counts, self.scales)
@@ -180,6 +199,14 @@ class _Measurer:
         if column.role == "date":
             return self._dates(self.table.cells[name])
         return self._words(column) if column.role == "text" else {}
+
+    def _summed(self, column: Column, found: NumberFigures) -> _Figures:
+        """With the sums of all rows, where those in hand are a sample."""
+        sums, at = self.sums, self.summed.get(column.name)
+        if sums is None or at is None or np.isnan(sums.sums[at]).any():
+            return self._number(column, found, self.rows.masses, self.scales)
+        found = replace(found, sums=sums.sums[at], known=sums.known[at])
+        return self._number(column, found, sums.masses, np.ones(len(sums.masses)))
 
     def _described(self, column: Column) -> _Figures:
         """With its totals, which are those of all rows."""

@@ -26,6 +26,7 @@ _MIXED = "mixed"
 NOTICEABLE = 0.25  # standard deviations from the average
 _SLIGHT = 0.75  # Below this, a group is only "slightly" high beside one that is twice as high.
 _TRAITS = 2
+_MANY = 12  # groups
 # More columns find a trait for more groups, and each takes a pass over the group's rows.
 _COLUMNS = 40
 _OFFERS = 8
@@ -107,7 +108,10 @@ def name_groups(
         for group in rivals:
             names[group] = namer.with_difference(group, rivals, names[group], offers[group])
     untold = [[g] for g, name in enumerate(names) if not name and not _is_average(effects[g])]
-    for rivals in (*untold, *_alike(names)):
+    unsettled = [*untold, *_alike(names)]
+    if len(names) >= _MANY and len(set(chain(*unsettled))) > len(names) / 3:
+        unsettled = [list(range(len(names)))]  # "High" says little beside so many ranges.
+    for rivals in unsettled:
         for group in rivals:
             names[group] = namer.in_figures(group, rivals, names[group])
     return names
@@ -263,7 +267,8 @@ class _Namer:
             return name
         differences = np.ptp(effects[rivals], axis=0) if len(rivals) > 1 else np.abs(effects[group])
         figures = (self._figure(group, place) for place in self._by_column(differences))
-        return members.name(chain(filter(None, figures), name))
+        traits = members.name(chain(filter(None, figures), name))
+        return sorted(traits, key=lambda trait: trait.place)
 
     def _figure(self, group: int, place: int) -> Trait | None:
         feature, members = self.features[place], self.groups[group]

@@ -230,8 +230,7 @@ def _joined(table: Table, more: Table) -> Table:
 def _sampling_note(size: int, n: int) -> Note:
     return Note(
         f"The file was read in pieces. A random sample of {size:,} rows from all of it set the "
-        "columns' roles and scales, and gives the descriptions, charts and counts of cells, "
-        "and the groups' figures in any column that --describe doesn't name. "
+        "columns' roles and scales, and gives the descriptions, charts and counts of cells. "
         f"The sizes and labels are those of all {n:,}.",
         notable=size < n,
     )

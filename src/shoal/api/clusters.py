@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -231,7 +232,9 @@ class Clustering:
         """Write the model file, which `load` and `shoal predict` read, and return its path."""
         saved, source = self._saved, None
         if isinstance(self._result, Findings):
-            saved = replace(saved, profile=self._group_table.for_model())
+            # A large file is read again for it. If that is gone, the model must still be saved.
+            with suppress(InputError, OSError):
+                saved = replace(saved, profile=self._group_table.for_model())
             source = self._result.table.path
         return write_file(path, lambda file: storage.save(saved, file), source)
 

@@ -14,6 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 from shoal.core.errors import InputError
@@ -154,29 +155,36 @@ class Destination:
         page: Callable[[], str],
         model: Any,
         remarks: Callable[[], list[str]],
+        later: Mapping[str, Writer] = MappingProxyType({}),
         **more: Any,
     ) -> dict[str, Any]:
         """Write the files, and return what summary.json holds: the model's summary and `more`.
 
         Unless it `has_model`, only the `summary` of that record is written.
-        `remarks` gives the notes on the tables, once they are written.
+        `remarks` gives the notes on the tables, once they are written. The `later` files need
+        them written too, and may include the model.
         """
         report("Writing the results")
-        self.claim(list(tables))  # Much may have happened during a long run.
-        folder, names = self.folder, [*tables, *self._usual]
+        own = [name for name in (*tables, *later) if name != MODEL]
+        self.claim(own)  # Much may have happened during a long run.
+        folder, names = self.folder, [*own, *self._usual]
         stale = _stale(folder, names)
         lost = _lost_names(earlier_summary(folder), model.summary)
         writers: dict[str, Writer | Parts] = {
             **tables,
             REPORT: lambda file: file.write(page().encode()),
         }
-        if self.has_model:
+        if self.has_model and MODEL not in later:
             writers[MODEL] = lambda file: save(model, file)
         with Drafts() as drafts:
             targets = {folder / name: write for name, write in writers.items()}
             drafts.write(targets, stale, then=self._digest)
+            for name, write in later.items():
+                drafts.write({folder / name: write})
             written = {"input": self._input(folder)}
-            written |= {name: self._digest(drafts.paths[folder / name]) for name in writers}
+            written |= {
+                name: self._digest(drafts.paths[folder / name]) for name in (*writers, *later)
+            }
             said = remarks()
             summary = model.summary | more | {"files": names, "written": written}
             summary["notes"] = [*summary["notes"], *said]

@@ -1,7 +1,7 @@
 """What `shoal cluster` and `shoal factor` put in their folders."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -10,12 +10,14 @@ import polars as pl
 
 from shoal.analysis.findings import Findings
 from shoal.analysis.group_names import NAME_COLUMN, name_cells
-from shoal.analysis.group_table import as_frame, group_table
+from shoal.analysis.group_table import GroupTable, as_frame, group_table
+from shoal.analysis.piece_sums import Sums, added_up
 from shoal.analysis.saved_clustering import SavedClustering
 from shoal.report.clusters import cluster_report
 from shoal.report.drafts import Parts, Writer
-from shoal.report.folder import GROUPS, Destination
+from shoal.report.folder import GROUPS, MODEL, Destination
 from shoal.report.pieces import labels_writer
+from shoal.storage.file import save
 from shoal.tables.read.sources import is_parquet
 from shoal.tables.write import csv_notes, free_name, write_columns, write_csv, write_parquet
 
@@ -43,9 +45,9 @@ def write_clusters(
     if findings.given_names:
         headings["name_column"] = free_name(table, NAME_COLUMN)
         added[headings["name_column"]] = name_cells(findings.group_names, findings.labels)
-    groups = group_table(findings)
 
     apostrophes: list[int] = []
+    sums: list[Sums] = []
     all_rows = findings.all_rows
 
     def write_labels(file: BinaryIO) -> None:
@@ -58,20 +60,28 @@ def write_clusters(
     def write_array(file: BinaryIO) -> None:
         np.save(file, all_rows.labels(findings.ranks) if all_rows else findings.labels)
 
+    @cache
+    def groups() -> GroupTable:
+        return group_table(findings, added_up(sums) if all_rows else None)
+
+    def write_model(file: BinaryIO) -> None:
+        save(replace(saved, profile=groups().for_model()), file)
+
     def write_groups(file: BinaryIO) -> None:
-        frame = as_frame(groups.cells, findings.group_names)
+        frame = as_frame(groups().cells, findings.group_names)
         write_columns([(cells.name, cells) for cells in frame], file, table.needs_bom)
 
-    tables: dict[str, Writer | Parts] = {labels: write_labels, GROUPS: write_groups}
+    tables: dict[str, Writer | Parts] = {labels: write_labels}
     if all_rows:
-        tables[labels] = labels_writer(findings, all_rows, column, apostrophes)
+        tables[labels] = labels_writer(findings, all_rows, column, apostrophes, sums)
     if table.kind == "array":
         tables[_ARRAY_LABELS] = write_array
     return destination.write(
         tables,
         lambda: cluster_report(findings),
-        replace(saved, profile=groups.for_model()),
+        saved,
         lambda: csv_notes(sum(apostrophes), table),
+        {GROUPS: write_groups, MODEL: write_model},
         **headings,
     )
 

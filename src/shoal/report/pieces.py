@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -14,12 +14,15 @@ import polars as pl
 
 from shoal.analysis.findings import Findings
 from shoal.analysis.group_names import NAME_COLUMN, name_cells
+from shoal.analysis.group_table import summer_for
 from shoal.analysis.label_counts import AllRows, groups_of, no_assignments
+from shoal.analysis.piece_sums import Summer, Sums
 from shoal.core.errors import InputError
 from shoal.core.rows import Array
 from shoal.methods.table import model_type
 from shoal.report.drafts import Parts, Writer
 from shoal.tables.large.source import Piece, piece_rows
+from shoal.tables.table import Table
 from shoal.tables.write import (
     Added,
     as_os_error,
@@ -31,6 +34,9 @@ from shoal.tables.write import (
 
 _TASK = "Writing the labels"
 _COMPRESSION: Any = "snappy"  # The default, zstd, takes four times as long.
+
+_Work = Callable[[Piece, Table, Array], Any]
+"""On a piece, its rows and their assignments."""
 
 
 @dataclass(frozen=True)
@@ -51,18 +57,18 @@ class _Adder:
             found.append(name_cells(self.group_names, labels))
         return dict(zip(self.names, found, strict=True))
 
-    def frame(self, piece: Piece, assignments: Array) -> pl.DataFrame:
-        return labelled_frame(piece.read(), self.columns(assignments))
+    def frame(self, _: Piece, table: Table, assignments: Array) -> pl.DataFrame:
+        return labelled_frame(table, self.columns(assignments))
 
-    def text(self, piece: Piece, assignments: Array) -> tuple[io.BytesIO, int]:
+    def text(self, _: Piece, table: Table, assignments: Array) -> tuple[io.BytesIO, int]:
         text = io.BytesIO()
-        return text, write_csv_rows(piece.read(), self.columns(assignments), text)
+        return text, write_csv_rows(table, self.columns(assignments), text)
 
-    def part(self, folder: Path, digits: int, piece: Piece, assignments: Array) -> None:
-        frame, path = (
-            self.frame(piece, assignments),
-            folder / f"part-{piece.first:0{digits}}.parquet",
-        )
+    def part(
+        self, folder: Path, digits: int, piece: Piece, table: Table, assignments: Array
+    ) -> None:
+        frame = self.frame(piece, table, assignments)
+        path = folder / f"part-{piece.first:0{digits}}.parquet"
         try:
             frame.write_parquet(path, compression=_COMPRESSION)
         except FileNotFoundError as error:
@@ -71,10 +77,18 @@ class _Adder:
             raise InputError(f"A worker can't write in {folder.parent}: {error}.") from error
 
 
+def _with_sums(work: _Work, summer: Summer, piece: Piece, assignments: Array) -> tuple[Any, Sums]:
+    table = piece.read()
+    return work(piece, table, assignments), summer.of_table(table, assignments)
+
+
 def labels_writer(
-    findings: Findings, all_rows: AllRows, column: str, apostrophes: list[int]
+    findings: Findings, all_rows: AllRows, column: str, apostrophes: list[int], sums: list[Sums]
 ) -> Writer | Parts:
-    """One file; from a cluster, a folder of parts. A CSV adds its counts to `apostrophes`."""
+    """One file; from a cluster, a folder of parts.
+
+    It adds each piece's to `sums`, and a CSV its counts to `apostrophes`.
+    """
     table, model = findings.table, findings.fit.model
     names = [column]
     if model_type(model).has_memberships:
@@ -84,19 +98,21 @@ def labels_writer(
         names.append(free_name(table, NAME_COLUMN))
     adder = _Adder(findings.ranks, tuple(names), group_names)
     empty = adder.columns(no_assignments(model))
+    summer = summer_for(findings)
+
+    def each(work: _Work) -> Iterator[Any]:
+        for result, own in all_rows.assignments.each(_TASK, partial(_with_sums, work, summer)):
+            sums.append(own)
+            yield result
 
     def write_text(file: BinaryIO) -> None:
         apostrophes.append(write_csv_header(table, names, file))
-        for text, changed in all_rows.assignments.each(_TASK, adder.text):
+        for text, changed in each(adder.text):
             apostrophes.append(changed)
             file.write(text.getbuffer())
 
     def write_parts(folder: Path) -> None:
-        list(
-            all_rows.assignments.each(
-                _TASK, partial(adder.part, folder.absolute(), len(str(all_rows.rows)))
-            )
-        )
+        list(each(partial(adder.part, folder.absolute(), len(str(all_rows.rows)))))
 
     if table.kind != "parquet":
         return write_text
@@ -107,7 +123,7 @@ def labels_writer(
         for name, cells in zip(table.header or (), table.cells.values(), strict=True)
     }
     schema = pl.Schema(own | dict(pl.DataFrame(empty).schema))
-    return lambda file: write_frames(all_rows.assignments.each(_TASK, adder.frame), schema, file)
+    return lambda file: write_frames(each(adder.frame), schema, file)
 
 
 def write_frames(frames: Iterator[pl.DataFrame], schema: pl.Schema, file: BinaryIO) -> None:
