@@ -30,11 +30,12 @@ def test_a_row_of_the_table_is_true_of_its_method(name, rows):
     module, function = method.entry.split(":")
     entry = getattr(import_module(f"shoal.methods.{module}"), function)
     keywords = set(inspect.signature(entry).parameters) - {"rows", "k", "metric", "seed", "p"}
-    assert keywords - {"sizes", "variables", "weights"} == {
+    assert keywords - {"sizes", "start", "variables", "weights"} == {
         option.name for option in method.options
     }
     assert ("sizes" in keywords) == method.limits_sizes
     assert ("weights" in keywords) == method.takes_weights
+    assert ("start" in keywords) == method.takes_start
     assert ("variables" in keywords) == method.models_categories
     assert all(OPTIONS[option.name] is option for option in method.options)
     model = table.fit(name, rows[::20], 2).model

@@ -83,7 +83,7 @@ def worth_showing(figures: list[Figures]) -> list[Figures]:
     return [next((one for one in figures if one.feature.level_label.lower() in _YES), figures[1])]
 
 
-def described_summary(totals: Totals) -> dict[str, Any]:
+def described_summary(totals: Totals, numbers: list[int]) -> dict[str, Any]:
     def plain(value: float) -> float | None:
         return float(value) if np.isfinite(value) else None
 
@@ -95,7 +95,7 @@ def described_summary(totals: Totals) -> dict[str, Any]:
                 "total": plain(one.totals[group]),
                 "share_of_total": plain(one.shares[group]),
             }
-            for group in range(len(one.means) - 1)
+            for group in numbers
         ]
         return {one.measure: plain(one.overall), "total": plain(one.total), "groups": groups}
 
@@ -108,15 +108,15 @@ def described_summary(totals: Totals) -> dict[str, Any]:
     }
 
 
-def described_lines(totals: Totals, groups: int) -> list[str]:
-    """Tables for the terminal, of the first `groups`."""
+def described_lines(totals: Totals, groups: list[int]) -> list[str]:
+    """Tables for the terminal, of those `groups`."""
     columns = list(map(worth_showing, figures_of(totals)))
     room = max(_TERMINAL_FEATURES // max(len(columns), 1), 1)
     shown = [one for column in columns for one in column[:room]][:_TERMINAL_FEATURES]
     lines = []
     for first in range(0, len(shown), _ACROSS):
         blocks = [_block(one, groups) for one in shown[first : first + _ACROSS]]
-        margin = ["", "", *map(str, range(groups)), "all"]
+        margin = ["", "", *map(str, groups), "all"]
         rows = zip(margin, *blocks, strict=True)
         lines += ["", *(f"{name:>4}  {'   '.join(cells)}".rstrip() for name, *cells in rows)]
     if rest := sum(map(len, columns)) - len(shown):
@@ -124,8 +124,8 @@ def described_lines(totals: Totals, groups: int) -> list[str]:
     return lines
 
 
-def _block(one: Figures, groups: int) -> list[str]:
-    rows = [(one.measure, "total", "share"), *map(one.texts, [*range(groups), None])]
+def _block(one: Figures, groups: list[int]) -> list[str]:
+    rows = [(one.measure, "total", "share"), *map(one.texts, [*groups, None])]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [one.feature.label, *("  ".join(map(str.rjust, row, widths)) for row in rows)]
     width = max(_CELL, *map(len, lines))

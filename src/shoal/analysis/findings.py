@@ -50,6 +50,7 @@ from shoal.tables.table import Note, Table
 from shoal.tables.wording import count, listing
 
 if TYPE_CHECKING:
+    from shoal.analysis.like.numbering import Lineage
     from shoal.analysis.totals import Totals
 
 
@@ -101,6 +102,8 @@ class Findings:
     """With described columns or weights."""
     weights: np.ndarray | None = None
     """Of the table's rows."""
+    lineage: "Lineage | None" = None
+    """Of a refit."""
     given_names: Mapping[int, str] = field(default_factory=dict)
     """The user's names, by group. Only `named` sets them."""
 
@@ -238,6 +241,7 @@ class Ready(NamedTuple):
             seed=request.seed,
             options=options,
             indicators=indicator_columns(self.preparation),
+            like=request.like,
             most_groups=most_groups(self.used, len(matrix)),
             variables=marked_variables(self.preparation) if method == CLASSES else (),
         )
@@ -254,7 +258,13 @@ def find_groups(data: Any, request: Request, quiet: bool = False) -> Findings:
     A command is `quiet`: the method's warnings become notes, and nothing is left for later.
     """
     checked(request)
-    ready = get_ready(read_table(data, request.reading), request)
+    if request.like is None:
+        table = read_table(data, request.reading)
+    else:
+        from shoal.analysis.like.request import read_like
+
+        table, request = read_like(data, request)
+    ready = get_ready(table, request)
     try:
         return _group(ready, request, quiet)
     except SmallGroupError:
@@ -290,6 +300,10 @@ def get_ready(
     if aside := request.aside(table):
         ready = get_ready(table, aside.for_the_rest(request), revise)
         return ready._replace(columns=aside.among(ready.columns))
+    if request.like is not None:
+        from shoal.analysis.like.preparation import ready_like
+
+        return ready_like(table, request, revise)
     if usual_name(request.metric) == "haversine":
         if request.scale not in ("auto", "none", False):
             raise InputError("The haversine distance needs unscaled angles. Leave out --scale.")
@@ -390,6 +404,12 @@ def conclude(
 ) -> Findings:
     """Describe the groups of a fit to the job's rows, and judge them `at_once` or when asked."""
     ready = _for_showing(ready)
+    describe = profile
+    if request.like is not None:
+        from shoal.analysis.like import numbering
+
+        ranks, all_rows = numbering.inherited_ranks(request.like, fitted, ranks, all_rows)
+        describe = numbering.profile_with_gaps
     said = dict.fromkeys([*fitted.notes, *(str(warning.message) for warning in caught)])
     judging = Judging(ready.job(request), choice, method, ranks[fitted.labels])
     fitted = fit_with_blanks(fitted, ready.blank_rows)
@@ -400,7 +420,7 @@ def conclude(
     if totals is None and (aside := request.aside(ready.table)):
         totals = aside.totals(ready.table, labels)
     jobs: list[Callable[[], Any]] = [lambda: judging.trust] if at_once else []
-    jobs.append(partial(profile, ready.matrix, labels, ready.used, weights))
+    jobs.append(partial(describe, ready.matrix, labels, ready.used, weights))
     profiles = parallel_map(operator.call, jobs)[-1]
     if choice is None or choice.chosen is choice.best:
         check_sizes(request.limits, all_rows.sizes if all_rows else profiles.sizes)
@@ -440,7 +460,8 @@ def conclude(
         all_rows=all_rows,
         blank=blank,
     )
-    return in_words_of_kind(found)
+    found = in_words_of_kind(found)
+    return found if request.like is None else numbering.with_lineage(found)
 
 
 def _spare_categories(ready: Ready) -> Iterator[Note]:

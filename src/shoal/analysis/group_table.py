@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from shoal.analysis.group_names import numbers_in
 from shoal.analysis.grouped_rows import GroupedRows, NumberFigures, ratio
 from shoal.analysis.privacy import is_named_private, shown_column, shown_texts, unless_account
 from shoal.analysis.profiles import yes_level
@@ -73,9 +74,9 @@ def as_frame(cells: Cells, names: Sequence[str]) -> pl.DataFrame:
 
 def sizes_in(summary: Mapping[str, Any]) -> Cells:
     """As much of the table as a model of release 0.3 or before has: the groups' sizes."""
-    sizes = summary["sizes"][: summary["k"]]
+    numbers = numbers_in(summary)
     shares = {entry["cluster"]: entry.get("share") for entry in summary.get("groups", ())}
-    cells: Cells = {"cluster": list(range(len(sizes))), "size": list(sizes)}
+    cells: Cells = {"cluster": numbers, "size": [summary["sizes"][group] for group in numbers]}
     if all(isinstance(shares.get(group), float) for group in cells["cluster"]):
         cells["share"] = [shares[group] for group in cells["cluster"]]
     return cells

@@ -28,7 +28,7 @@ def make_choice(job: ClusteringJob) -> Choice | None:
         is_open = limits.k != 1
     else:
         is_open = limits.is_range or (limits.k is None and METHODS[job.method].needs_k)
-    if not is_open:
+    if not is_open or job.like is not None:
         return None
 
     from shoal.analysis.choice.choose import choose
@@ -43,6 +43,10 @@ def form_groups(
     job: ClusteringJob, choice: Choice | None, streamed: LazyBlocks | None = None
 ) -> tuple[str, Fit]:
     """The method's name, and its fit to all rows: the job's matrix, or else the `streamed` ones."""
+    if job.like is not None:
+        from shoal.analysis.like.refit import refit
+
+        return refit(job, streamed)
     report("Forming the groups")
     if job.weighted is None:
         return _form(job, choice, streamed)
@@ -97,6 +101,7 @@ def _form(
         sizes=sizes,
         weights=weights,
         variables=job.variables,
+        start=job.start,
     )
 
 
@@ -114,6 +119,7 @@ def _by_prototypes(job: ClusteringJob, method: str, k: int | None) -> Fit:
 
 def check_sizes(limits: Limits, sizes: Array) -> None:
     """Refuse groups that are smaller than the user allows, as a fit to all rows may give."""
+    sizes = sizes[sizes > 0]  # A refit's numbers may have gaps.
     needed = limits.smallest(int(np.sum(sizes)))
     if len(sizes) and sizes.min() < needed:
         raise SmallGroupError(

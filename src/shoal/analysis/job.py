@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,6 +11,10 @@ from shoal.analysis.trust.sample import Sample, sampled_rows
 from shoal.core.rows import Array, read_only
 from shoal.methods.options import Options
 from shoal.methods.variables import Variable
+
+if TYPE_CHECKING:
+    from shoal.analysis.saved_clustering import SavedClustering
+    from shoal.methods.start import Start
 
 CHOOSING_ROWS = 5000
 """The usual sample. More rows would show smaller groups, but slow each of many fits."""
@@ -48,6 +53,10 @@ class ClusteringJob:
     most_groups: int | None = None
     """The largest k to choose where the user has set no limit."""
     weighted: WeightedRows | None = None
+    like: "SavedClustering | None" = None
+    """The model to refit. Nothing is then chosen."""
+    start: "Start | None" = None
+    """The groups that the method is to go on from."""
 
     def digest(self) -> str:
         """Tells these rows and weights from others: in any order, unless they are very many."""

@@ -17,6 +17,7 @@ from shoal.tables.table import Reading, Table
 from shoal.tables.wording import listing, quote
 
 if TYPE_CHECKING:
+    from shoal.analysis.saved_clustering import SavedClustering
     from shoal.analysis.totals import Aside
 
 [_LIMITING] = methods_where(lambda method: method.limits_sizes)
@@ -57,6 +58,10 @@ class Request:
     kind: str | None = None
     """What to take the table for. None leaves it to `kind_of`."""
     text_model: str | None = None
+    like: "SavedClustering | None" = None
+    """The earlier model whose preparation, method and groups a refit starts from."""
+    like_name: str = "MODEL"
+    """What the report's command calls it."""
 
     @property
     def limits(self) -> Limits:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -85,7 +85,7 @@ class SavedClustering:
         if reading.sheet is not None:
             reading = replace(reading, sheet=findings.table.sheet)
         saved = cls(reading, findings.preparation, findings.fit.model, findings.ranks[:-1], summary)
-        if "structure" in summary:  # Less than a whole summary serves only to predict.
+        if "columns" in summary:  # A summary without them serves only to predict.
             from shoal.analysis.compare.reference import reference_of
 
             saved = replace(saved, reference=reference_of(findings))
@@ -130,7 +130,7 @@ class SavedClustering:
     @property
     def weight_column(self) -> str | None:
         """The column by which the fitted rows were weighted."""
-        if "weighted_sizes" not in self.summary:
+        if not {"weights", "weighted_sizes"} & self.summary.keys():
             return None
         # Others may only look like weights. Earlier releases didn't say which was applied.
         applied = self.recorded("weights", "")
@@ -161,17 +161,21 @@ class SavedClustering:
 
     def label(self, data: Any, reading: Reading) -> Labelled:
         """Label new rows, which need not be laid out as the fitted file was."""
+        return self.with_either_reading(partial(self._label, data), reading)
+
+    def with_either_reading(self, work: Callable[[Reading], Value], reading: Reading) -> Value:
+        """`work` with the new `reading` or, if that is open and fails, with the fitted file's."""
         if reading != Reading():
-            return self._label(data, reading)
+            return work(reading)
         if self.reading.sheet is not None:
             with suppress(InputError):
-                return self._label(data, self.reading)
+                return work(self.reading)
         try:
-            return self._label(data, reading)
+            return work(reading)
         except InputError:
             if self.reading != reading:
                 with suppress(InputError):
-                    return self._label(data, replace(self.reading, sheet=None))
+                    return work(replace(self.reading, sheet=None))
             raise
 
     def label_file(self, path: Path, reading: Reading) -> Iterator[Labelled]:
@@ -230,11 +234,12 @@ class SavedClustering:
         placed[:, numbers] = table
         return placed
 
-    def _read(self, data: Any, reading: Reading) -> Table:
+    def read(self, data: Any, reading: Reading) -> Table:
+        """The table whose rows are labelled."""
         return read_table(data, reading)
 
     def _label(self, data: Any, reading: Reading) -> Labelled:
-        rows = self._labelled(self._read(data, reading.expecting(self.reading)), reading)
+        rows = self._labelled(self.read(data, reading.expecting(self.reading)), reading)
         return self._with_gaps_noted(rows, len(rows.blank), rows.empty)
 
     def _with_gaps_noted(self, rows: Labelled, blank: int, empty: set[str]) -> Labelled:
@@ -270,10 +275,10 @@ class SavedClustering:
             for step, column in zip(self.preparation.steps, values, strict=True)
             if step.is_missing(column[:1])[0] and step.is_missing(column).all()
         }
-        said += self._out_of_range(matrix, values)
+        said += self.out_of_range(matrix, values)
         return Labelled(table, matrix, labels, said, blank, empty, values)
 
-    def _out_of_range(self, matrix: Any, values: list[np.ndarray]) -> list[str]:
+    def out_of_range(self, matrix: Any, values: list[np.ndarray]) -> list[str]:
         """A note on columns that lie mostly beyond their limits, or are of another size."""
         sample, (low, high) = matrix[:: -(-matrix.shape[0] // _LOOKED_AT)], self._limits
         sample = sample if isinstance(sample, np.ndarray) else sample.toarray()

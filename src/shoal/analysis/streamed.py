@@ -49,6 +49,16 @@ def find_groups_in(
 ) -> Findings:
     """As `find_groups`, but a large file, or any on a cluster, is never held whole."""
     executor = executor or ThreadExecutor(None)
+    if request.like is not None:
+        from shoal.analysis.like.request import inherited
+
+        request = inherited(request)
+        if hasattr(request.like, "reshaping"):  # The model reshapes the file, in pieces if need be.
+            return find_groups(data, request, quiet)
+    return _find_anywhere(data, request, quiet, executor)
+
+
+def _find_anywhere(data: Any, request: Request, quiet: bool, executor: Executor) -> Findings:
     method, _, _ = checked(request)
     if request.by is not None or request.transpose:
         from shoal.analysis.kinds.reshape import reshape
@@ -76,7 +86,7 @@ def find_groups_in(
         except SmallGroupError:
             if (binding := request.with_min_size_binding()) is None:
                 raise
-        return find_groups_in(data, binding, quiet, executor)
+        return _find_anywhere(data, binding, quiet, executor)
     if large and has_size_limits:
         require_memory(COPIES * large.size, "Holding all rows for size limits", "Use fewer rows.")
     elif large:
@@ -93,6 +103,10 @@ def _find(source: Source, request: Request, quiet: bool, executor: Executor) -> 
     size = min(SAMPLE_ROWS, max(_SAMPLE_CELLS // source.width, choosing_rows(source.width)))
     n = sum(piece.count for piece in source.pieces)
     sample = source.sample(size, request.seed, each)
+    if request.like is not None:
+        from shoal.analysis.like.request import with_roles
+
+        request = with_roles(request, sample)
     ready = get_ready(sample, request, partial(_unless_counter, n))._replace(population=n)
     return _fit_all(source, request, quiet, executor, ready, make_choice(ready.job(request)))
 

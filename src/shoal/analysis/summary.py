@@ -45,7 +45,7 @@ def _scores(findings: Findings) -> dict[str, float]:
 
 
 def _only_level(findings: Findings) -> dict[str, Any]:
-    shares = findings.profiles.shares
+    shares = findings.profiles.shares[findings.numbers]
     return account.level_summary(findings.method, shares, None, is_chosen=True)
 
 
@@ -55,7 +55,8 @@ def _kind_figures(findings: Findings) -> dict[int, dict[str, Any]]:
         return {}
     from shoal.analysis.kinds.describe import group_figures
 
-    return dict(enumerate(group_figures(findings)))
+    numbers = (group.number for group in findings.profiles.groups)
+    return dict(zip(numbers, group_figures(findings), strict=True))
 
 
 def _totals(findings: Findings) -> dict[str, Any]:
@@ -63,25 +64,36 @@ def _totals(findings: Findings) -> dict[str, Any]:
         return {}
     from shoal.analysis.described import described_summary
 
-    found: dict[str, Any] = {"described": described_summary(totals)} if totals.columns else {}
+    found: dict[str, Any] = (
+        {"described": described_summary(totals, findings.numbers)} if totals.columns else {}
+    )
     if findings.weights is not None:
-        from shoal.analysis.weights import weight_column
-
-        found["weights"] = shown_texts([weight_column(findings.table, findings.request)])[0]
         found["weighted_sizes"] = totals.weights[:-1].tolist()
     return found
 
 
-def summarise(findings: Findings) -> dict[str, Any]:
-    profiles = findings.profiles
-    choice, stability = findings.choice, findings.trust.stability
-    proof = findings.fit.proof
-    separations = dict(enumerate(findings.trust.verdict.groups))
+def _size_limits(findings: Findings) -> dict[str, Any]:
+    limits = findings.request.limits
+    given = {
+        "min_size": limits.min_size_text,
+        "max_size": limits.max_size_text,
+        "equal": limits.equal,
+    }
+    given = {name: value for name, value in given.items() if value}
+    return {"size_limits": given} if given else {}
+
+
+def outline(findings: Findings) -> dict[str, Any]:
+    """The part of the summary that says how the groups were formed. It needs no judging."""
     names = [column.name for column in findings.columns]
-    figures = _kind_figures(findings)
     shown = dict(zip(names, shown_texts(names), strict=True))
     models = [column.encoder.name for column in findings.used if column.encoder]
-    summary = {
+    weights = {}
+    if findings.weights is not None:
+        from shoal.analysis.weights import weight_column
+
+        weights["weights"] = shown[weight_column(findings.table, findings.request)]
+    return {
         "rows": findings.rows,
         "kind": findings.kind,
         "k": findings.k,
@@ -90,8 +102,25 @@ def summarise(findings: Findings) -> dict[str, Any]:
         "metric": findings.request.metric,
         "scale": findings.scale,
         "seed": int(findings.request.seed),
-        "sizes": profiles.sizes.tolist(),
+        **_size_limits(findings),
+        **weights,
+        "sizes": findings.profiles.sizes.tolist(),
         "noise": findings.noise,
+        **({"like": findings.lineage.summary} if findings.lineage else {}),
+        "columns": {shown[column.name]: column.shown_role for column in findings.columns},
+        "used": [shown[column.name] for column in findings.used],
+        **({"text_model": models[0]} if models else {}),
+    }
+
+
+def summarise(findings: Findings) -> dict[str, Any]:
+    profiles = findings.profiles
+    choice, stability = findings.choice, findings.trust.stability
+    proof = findings.fit.proof
+    separations = dict(enumerate(findings.trust.verdict.groups))
+    figures = _kind_figures(findings)
+    summary = {
+        **outline(findings),
         "structure": findings.trust.verdict.structure,
         "separation": findings.trust.verdict.separation,
         "verdict": verdict(findings),
@@ -106,9 +135,6 @@ def summarise(findings: Findings) -> dict[str, Any]:
         },
         "choice": choice and account.choice_summary(choice, findings.request.limits),
         "levels": account.level_summaries(choice) if choice else [_only_level(findings)],
-        "columns": {shown[column.name]: column.shown_role for column in findings.columns},
-        "used": [shown[column.name] for column in findings.used],
-        **({"text_model": models[0]} if models else {}),
         "groups": [
             {
                 "cluster": group.number,
@@ -145,10 +171,12 @@ def describe(findings: Findings, most: int = 20) -> str:
         lines.append(f"{group.number:>4}  {size}  {group.name}")
     if findings.k > len(groups):
         lines.append(f"      and {findings.k - len(groups):,} more")
+    if findings.lineage is not None:
+        lines += ["", *wrap(findings.lineage.text, _WIDTH)]
     if findings.totals is not None:
         from shoal.analysis.described import described_lines
 
-        lines += described_lines(findings.totals, len(groups))
+        lines += described_lines(findings.totals, [group.number for group in groups])
     lines += _advice(findings)
     aside: dict[str, list[str]] = {"Formed from": [c.label for c in findings.used]}
     used = {column.name for column in findings.used}

@@ -1,5 +1,6 @@
 """`cluster()` and its result."""
 
+import os
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -16,7 +17,7 @@ from shoal.analysis.group_table import GroupTable, as_frame, group_table, sizes_
 from shoal.analysis.request import Request
 from shoal.analysis.saved_clustering import Labelled, SavedClustering
 from shoal.analysis.streamed import find_groups_in
-from shoal.analysis.summary import describe, summarise
+from shoal.analysis.summary import describe, outline, summarise
 from shoal.api.arguments import Names, Where, as_names, snapshot, write_file
 from shoal.core.errors import InputError
 from shoal.report.clusters import cluster_report
@@ -57,6 +58,14 @@ class Clustering:
             return result
         return SavedClustering.of(result, names_summary(result) | {"method": result.method})
 
+    @cached_property
+    def _reference_model(self) -> SavedClustering:
+        """Enough for a comparison or a refit, which need no judging either."""
+        result = self._result
+        if isinstance(result, SavedClustering):
+            return result
+        return SavedClustering.of(result, outline(result) | names_summary(result))
+
     @property
     def _findings(self) -> Findings:
         if isinstance(self._result, SavedClustering):
@@ -65,7 +74,7 @@ class Clustering:
 
     @property
     def labels(self) -> np.ndarray:
-        """Each row's group. Group 0 is the largest, and -1 marks a row that is in none."""
+        """Each row's group, or -1 for none. Without `like`, group 0 is the largest."""
         found = self._findings
         return found.all_rows.labels(found.ranks) if found.all_rows else found.labels.copy()
 
@@ -188,7 +197,7 @@ class Clustering:
         from shoal.api.comparison import compare
 
         fitted = self._path if isinstance(self._result, SavedClustering) else self._result
-        return compare(self._saved, data, as_reading(**reading), fitted, labels, id)
+        return compare(self._reference_model, data, as_reading(**reading), fitted, labels, id)
 
     def _label(self, data: Any, reading: dict[str, Any]) -> Labelled:
         labelled = self._predictor.label(data, as_reading(**reading))
@@ -272,6 +281,7 @@ def cluster(
     kind: str | None = None,
     scale: str | bool = "auto",
     text_model: str | Path | None = None,
+    like: "Clustering | Where | None" = None,
     seed: int = 0,
     separator: str | None = None,
     header: int | None = None,
@@ -332,6 +342,9 @@ def cluster(
     text_model : str or path, optional
         How free text becomes numbers: `"words"`, or a sentence model's folder or its name on the
         Hugging Face Hub. The default is a sentence model if the extra `text` is installed.
+    like : Clustering or path, optional
+        An earlier result, its model file or its folder. The fit starts from its preparation, method
+        and groups, and keeps their numbers and names. `summary["like"]` says which are new or gone.
     seed : int
         The same seed gives the same groups.
     separator, header, decimal : optional
@@ -380,6 +393,17 @@ def cluster(
         text_model=None if text_model is None else str(text_model),
         scale=scale,
         seed=seed,
+        like=_earlier_model(like),
         reading=as_reading(separator, header, decimal, missing, sheet, encoding),
     )
     return Clustering(find_groups_in(snapshot(data), request))
+
+
+def _earlier_model(like: Any) -> SavedClustering | None:
+    if like is None:
+        return None
+    if isinstance(like, Clustering):
+        return like._reference_model
+    if not isinstance(like, str | os.PathLike):
+        raise InputError(f"like takes a clustering or a model's path, not a {type(like).__name__}.")
+    return storage.load_clustering(Path(like).expanduser())

@@ -92,6 +92,10 @@ def cluster(
         str | None,
         option(value="M", text="For free text: words, or a sentence model's name or folder."),
     ] = None,
+    like: Annotated[
+        Path | None,
+        option(value="MODEL", text="Refit this model's groups, and keep their numbers and names."),
+    ] = None,
     output: Output = None,
     overwrite: Overwrite = False,
     seed: Seed = 0,
@@ -116,7 +120,11 @@ def cluster(
     from shoal.tables.table import as_reading
 
     reading = as_reading(separator, header, decimal, missing, sheet, encoding)
-    data = file if scheduler is not None else read_ahead(file.expanduser(), reading, FOR_CLUSTERING)
+    data = (
+        file
+        if scheduler is not None or like
+        else read_ahead(file.expanduser(), reading, FOR_CLUSTERING)
+    )
     from shoal.analysis.request import Request
     from shoal.analysis.saved_clustering import SavedClustering
     from shoal.analysis.streamed import find_groups_in
@@ -126,8 +134,12 @@ def cluster(
     from shoal.report.folder import GROUPS, Destination, as_json
     from shoal.report.outputs import labels_name, write_clusters
     from shoal.sources.choose_executor import executor_for
+    from shoal.storage.file import load_clustering, model_file
 
+    like = like and like.expanduser()
     request = Request(
+        like=load_clustering(like) if like else None,
+        like_name=_short_path(like) if like else "",
         k=k,
         min_size=min_size,
         max_size=max_size,
@@ -150,7 +162,8 @@ def cluster(
         seed=seed,
         reading=reading,
     )
-    destination = Destination.of(output, "clusters", [file], sheet, overwrite)
+    sources = [file, model_file(like)] if like else [file]
+    destination = Destination.of(output, "clusters", sources, sheet, overwrite)
     destination.claim([name := labels_name(file.expanduser()), GROUPS])
     scratch = nearest_folder(destination.folder)
     with showing_progress(), executor_for(scheduler, scratch) as executor:
@@ -172,6 +185,11 @@ def cluster(
         if "labels.npy" in summary["files"]:
             print(f"Labels:  {folder / 'labels.npy'}")
         print(f"Model:   {folder / 'model.shoal'}\nSummary: {folder / 'summary.json'}")
+
+
+def _short_path(path: Path) -> str:
+    """Enough of a model's path to know it by. A report doesn't say where files are kept."""
+    return str(Path(*path.parts[-2:])) if path.name == "model.shoal" else path.name
 
 
 def predict(

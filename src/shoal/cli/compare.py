@@ -52,12 +52,12 @@ def compare(
     from shoal.analysis.compare.summary import describe
     from shoal.report.comparison import MISFITS, MOVES, write_comparison
     from shoal.report.folder import Destination, as_json
-    from shoal.storage.file import load_clustering
+    from shoal.storage.file import load_clustering, model_file
     from shoal.tables.table import as_reading
 
     model, file, labels = model.expanduser(), file.expanduser(), labels and labels.expanduser()
     reading = as_reading(separator, header, decimal, None, sheet, encoding)
-    sources = [file, model / "model.shoal" if model.is_dir() else model]
+    sources = [file, model_file(model)]
     sources += [labels] if labels else []
     destination = Destination.of(output, "comparison", sources, sheet, overwrite)
     destination = replace(destination, has_model=False)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from shoal.core.rows import Array
     from shoal.methods.hierarchy.dendrogram import Dendrogram
     from shoal.methods.kmeans.sizes.limits import SizeLimits
+    from shoal.methods.start import Start
 
 
 class Model(Protocol):
@@ -91,6 +92,8 @@ class Method:
     """The entry also takes `weights`, one for each row in memory."""
     takes_sparse: bool = False
     """The entry also takes sparse rows, unless it has `sizes`."""
+    takes_start: bool = False
+    """The entry also takes `start`, the groups to go on from."""
     limits_sizes: bool = False
     """The entry also takes `sizes`, the limits that each group must be within."""
     convex: bool = False
@@ -208,6 +211,7 @@ METHODS = {
         options=(_N_INIT, _MAX_ITER),
         streams=True,
         takes_weights=True,
+        takes_start=True,
         takes_sparse=True,
         limits_sizes=True,
         convex=True,
@@ -222,7 +226,9 @@ METHODS = {
         stand_in="kmeans",
         k_chosen_by="kmeans",
     ),
-    "medoids": Method("k-medoids", "medoids.entry:fit", _MEDOIDS, ROW_METRICS, convex=True),
+    "medoids": Method(
+        "k-medoids", "medoids.entry:fit", _MEDOIDS, ROW_METRICS, takes_start=True, convex=True
+    ),
     "soft": Method(
         "soft k-means",
         "mixture.entry:fit_soft",
@@ -231,6 +237,7 @@ METHODS = {
         options=(_STIFFNESS, _N_INIT, _MAX_ITER),
         streams=True,
         takes_weights=True,
+        takes_start=True,
         convex=True,
         k_chosen_by="kmeans",
     ),
@@ -242,6 +249,7 @@ METHODS = {
         options=(_FUZZINESS, _N_INIT, _MAX_ITER),
         streams=True,
         takes_weights=True,
+        takes_start=True,
         convex=True,
         k_chosen_by="kmeans",
     ),
@@ -253,6 +261,7 @@ METHODS = {
         options=(*_GAUSSIAN_OPTIONS, _N_INIT, _MAX_ITER),
         streams=True,
         takes_weights=True,
+        takes_start=True,
         convex=True,
         has_likelihood=True,
         article="a",
@@ -265,6 +274,7 @@ METHODS = {
         options=(_N_INIT, _MAX_ITER),
         streams=True,
         takes_weights=True,
+        takes_start=True,
         models_categories=True,
     ),
     "hdbscan": Method(
@@ -383,6 +393,7 @@ def fit(
     sizes: "SizeLimits | None" = None,
     weights: "Array | None" = None,
     variables: Sequence[Variable] = (),
+    start: "Start | None" = None,
 ) -> Fit:
     """Check the arguments and fit a method by its name. An entry gets only the options given.
 
@@ -402,6 +413,8 @@ def fit(
         keywords["sizes"] = sizes
     if weights is not None:
         keywords["weights"] = weights
+    if start is not None:
+        keywords["start"] = start
     if chosen.models_categories:
         keywords["variables"] = variables
     rows = X if isinstance(X, LazyBlocks) else as_rows(X)

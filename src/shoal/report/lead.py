@@ -6,7 +6,7 @@ from shoal.tables.wording import count, listing, percent
 
 
 def lead(findings: Findings) -> str:
-    sentences = []
+    sentences = [findings.lineage.text] if findings.lineage else []
     if findings.k > 1:
         whole = "rows" if findings.weights is None else "weight"
         sentences += _totals(findings, whole) + _differences(findings, whole)

@@ -36,6 +36,9 @@ def how_it_was_made(findings: Findings) -> Section:
     ]
     for name, value in findings.options.items():
         notes.append(Note(f"Its option {name} was set to {value}.", OPTIONS[name].flag))
+    if request.like is not None:
+        text = "The columns, their scales, the method and the start are the earlier model's."
+        notes.append(Note(text, "--like"))
     if request.limits.k is not None:
         notes.append(Note("The number of groups was given, not found in the data.", "-k"))
     described = [(c, _column_notes(findings, c, c.name in used)) for c in findings.columns]
@@ -102,6 +105,18 @@ def _command(findings: Findings) -> str:
         "--seed": request.seed or None,
         "--kind": request.kind or (None if findings.kind == "rows" else findings.kind),
     }
+    if request.like is not None:  # It brings the rest.
+        own: tuple[str, ...] = (
+            "-k",
+            "--min-size",
+            "--max-size",
+            "--equal",
+            "--describe",
+            "--weights",
+            "--truth",
+        )
+        own += ("--label", "--seed", *(OPTIONS[name].flag for name in findings.options))
+        options = {"--like": request.like_name} | {flag: options[flag] for flag in own}
     if findings.kind != "rows" and request.scale == "auto":
         options["--scale"] = None
     if findings.table.origin is not None:

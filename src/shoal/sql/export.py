@@ -105,7 +105,7 @@ def _new_columns(column: str | None, taken: list[str]) -> list[str]:
 
 
 def _name_of(group: str, saved: SavedClustering, dialect: Dialect) -> str:
-    named = enumerate(saved.names)
+    named = ((number, saved.names[number]) for number in saved.numbers)
     cases = "".join(f"\n    WHEN {number} THEN {dialect.text(name)}" for number, name in named)
     return f"CASE {group}{cases}\n  END"
 

@@ -22,9 +22,14 @@ def save(content: Any, file: BinaryIO) -> None:
     write_archive(file, _CONTENT.write(content, saver), saver.arrays)
 
 
+def model_file(path: Path) -> Path:
+    """The path, or the model in the folder that it names."""
+    return path / "model.shoal" if os.path.isdir(path) else path
+
+
 def load(path: Path) -> Any:
     """Read what `save` wrote, in any release. A file that breaks the format is refused."""
-    with open_archive(path / "model.shoal" if os.path.isdir(path) else path) as archive:
+    with open_archive(model_file(path)) as archive:
         return _CONTENT.read(archive.content, Loader(KINDS, archive))
 
 

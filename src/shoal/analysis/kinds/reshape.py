@@ -122,7 +122,7 @@ class ReshapedClustering(SavedClustering):
     def label_file(self, path: Path, reading: Reading) -> Iterator[Labelled]:
         yield self.label(path, reading)
 
-    def _read(self, data: Any, reading: Reading) -> Table:
+    def read(self, data: Any, reading: Reading) -> Table:
         reshaping = self.reshaping
         is_transposed = isinstance(reshaping, Transposed)
         pieces = _pieces(data, reading, ThreadExecutor(None), at_once=is_transposed)

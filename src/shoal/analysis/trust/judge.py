@@ -53,9 +53,13 @@ def _stability(job: ClusteringJob, choice: Choice | None, method: str, labels: A
     """By refits of the method, or of a stand-in for one that worked on the choice's graph."""
     if choice is None:
         k = job.limits.k
-        if job.limits.bind_the_fit or (k is None and METHODS[method].needs_k):
-            k = int(labels.max()) + 1
-        return measure_stability(job.sample(JUDGING_ROWS), labels, method, k)
+        sample = job.sample(JUDGING_ROWS)
+        needs_k = METHODS[method].needs_k or (job.like is not None and not job.options)
+        if job.limits.bind_the_fit or (k is None and needs_k):
+            k = int(np.count_nonzero(np.bincount(labels + 1)[1:]))
+        if job.like and not (job.method or _suits(job, method)):
+            method = _stand_in(sample, labels[sample.picked], method, k or 0)
+        return measure_stability(sample, labels, method, k)
     level = choice.chosen
     sample = job.sample(CHOOSING_ROWS if level.k > _FEW_GROUPS else JUDGING_ROWS)
     sample = replace(sample, options={**level.options, **job.options})
@@ -66,10 +70,13 @@ def _stability(job: ClusteringJob, choice: Choice | None, method: str, labels: A
             job.sample_of(sample.picked[~in_speck[sample.picked]]), options=sample.options
         )
         k -= len(choice.specks)
-    suits = METHODS[method].convex and job.metric in METHODS[method].metrics
-    if not (job.method or suits):
+    if not (job.method or _suits(job, method)):
         method = _stand_in(sample, labels[sample.picked], method, k)
     return measure_stability(sample, labels, method, k)
+
+
+def _suits(job: ClusteringJob, method: str) -> bool:
+    return METHODS[method].convex and job.metric in METHODS[method].metrics
 
 
 def _stand_in(sample: Sample, labels: Array, method: str, k: int) -> str:

@@ -43,7 +43,8 @@ def measure_stability(sample: Sample, labels: Array, method: str, k: int | None)
     """Refit on a sample, and compare with the `labels` that all rows have."""
     n, groups, own = len(sample), int(labels.max()) + 1, labels[sample.picked]
     size, rng = -(-2 * n // 3), sample.rng(4)
-    if groups < 2 or size < 2 * (k or groups):
+    present = np.count_nonzero(np.bincount(labels + 1)[1:])  # A refit's numbers may have gaps.
+    if present < 2 or size < 2 * (k or present):
         return Stability(np.nan, np.nan, np.full(groups, np.nan), n)
     parts = [np.arange(n)] * STARTS + [np.sort(rng.permutation(n)[:size]) for _ in range(RESAMPLES)]
     refitted = METHODS[method].stand_in or method

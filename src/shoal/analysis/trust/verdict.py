@@ -45,6 +45,8 @@ class Verdict:
     """Of these groups: the middle row's word. None if no group has one."""
     groups: list[Separation | None]
     """Each group's word. None for a lone group, and for one with too few rows in the sample."""
+    gaps: int = 0
+    """How many of those are numbers that a refit has left unused."""
 
     @property
     def text(self) -> str:
@@ -53,8 +55,10 @@ class Verdict:
         kinds = [word for word in _BEST_FIRST if word in self.groups]
         if kinds and self.structure == "none":
             sentences.append("These groups are only convenient slices of it.")
-        elif len(kinds) == 1 and None not in self.groups:
-            sentences.append(f"These {len(self.groups):,} groups {_OF_SEVERAL[kinds[0]]}")
+        elif len(kinds) == 1 and self.groups.count(None) == self.gaps:
+            sentences.append(
+                f"These {len(self.groups) - self.gaps:,} groups {_OF_SEVERAL[kinds[0]]}"
+            )
         else:
             sentences += map(self._sentence, kinds)
         return " ".join(sentences)
@@ -78,15 +82,17 @@ def _without_filled(data: DataVerdict, labels: Array) -> Array:
 def judge_groups(data: DataVerdict, labels: Array) -> Verdict:
     """The verdict on any `labels` of all rows, which number the groups from 0 and noise as -1."""
     sizes = np.bincount(labels + 1)[1:]
-    if len(sizes) < 2:
-        return Verdict(data.structure, None, [None] * len(sizes))
+    k = int(np.count_nonzero(sizes))
+    gaps = len(sizes) - k
+    if k < 2:
+        return Verdict(data.structure, None, [None] * len(sizes), gaps)
     if data.structure == "none":
-        return Verdict("none", "slices", ["slices"] * len(sizes))
+        return Verdict("none", "slices", ["slices" if size else None for size in sizes], gaps)
     groups: list[Separation | None] = [None] * len(sizes)
     for group, word in separations(data.points, _without_filled(data, labels)).items():
         groups[group] = max(word, _BEST_POSSIBLE[data.structure], key=_BEST_FIRST.index)
     rows = np.cumsum([sizes[[word == kind for word in groups]].sum() for kind in _BEST_FIRST])
     middle = _BEST_FIRST[int(np.argmax(rows > rows[-1] / 2))] if rows[-1] else None
-    if len(groups) == 2:  # They have one border, which can't be of two kinds.
+    if k == 2:  # They have one border, which can't be of two kinds.
         groups = [word and middle for word in groups]
-    return Verdict(data.structure, middle, groups)
+    return Verdict(data.structure, middle, groups, gaps)

@@ -7,6 +7,7 @@ from shoal.core.rows import Array
 from shoal.methods.classes.fit import STARTS, ClassSettings, fit_classes
 from shoal.methods.kmeans.entry import as_block, sample_notes
 from shoal.methods.mixture.entry import labelled, total
+from shoal.methods.start import Start
 from shoal.methods.table import Fit
 from shoal.methods.variables import Variable
 
@@ -23,11 +24,12 @@ def fit(
     n_init: int = STARTS,
     max_iter: int = 1000,
     weights: Array = UNWEIGHTED,
+    start: Start | None = None,
 ) -> Fit:
     """Latent classes. Without `variables`, each column is a number or an ordered answer."""
     n, d = rows.shape
     settings = ClassSettings(k, n_init, max_iter, _TOL, seed)
-    found = fit_classes(as_block(rows, weights), variables or [Variable()] * d, settings)
+    found = fit_classes(as_block(rows, weights), variables or [Variable()] * d, settings, start)
     model = found.model
     likelihood = total(rows, lambda X: model.log_likelihood(X, weights)[0])
     bic, aic = model.information_criteria(likelihood, n)

@@ -15,8 +15,9 @@ from shoal.core.driver import warn_unconverged
 from shoal.core.duplicates import first_occurrences
 from shoal.core.errors import warn
 from shoal.core.memory import require_memory
-from shoal.core.rows import read_only
-from shoal.methods.classes.columns import describe_columns
+from shoal.core.rows import Array, read_only
+from shoal.methods.classes.coding import WEIGHT_SLOT
+from shoal.methods.classes.columns import Columns, describe_columns
 from shoal.methods.classes.em import EM
 from shoal.methods.classes.kernels import NUMBER_SLOTS, whole_vectors
 from shoal.methods.classes.model import ClassModel
@@ -24,6 +25,7 @@ from shoal.methods.classes.search import Search
 from shoal.methods.classes.squarem import Squarem
 from shoal.methods.kmeans.coreset import poisson_sample
 from shoal.methods.mixture.inputs import MixtureBlocks, check_no_inf, dense, drop_zero_weights
+from shoal.methods.start import Start
 from shoal.methods.variables import Variable
 
 TASK = "Latent class analysis"
@@ -60,9 +62,12 @@ class ClassFit(NamedTuple):
 
 
 def fit_classes(
-    block: Block | LazyBlocks, variables: Sequence[Variable], settings: ClassSettings
+    block: Block | LazyBlocks,
+    variables: Sequence[Variable],
+    settings: ClassSettings,
+    groups: Start | None = None,
 ) -> ClassFit:
-    """Fit rows from any source. Those without weight are left out."""
+    """Fit rows from any source. Those without weight are left out. `groups` replace the search."""
     k = settings.k
     rng = np.random.default_rng(settings.seed)
     data = drop_zero_weights(block, check_no_inf, whole_vectors(k))
@@ -85,7 +90,10 @@ def fit_classes(
             f"Only {distinct.size} of the {k} classes have rows, because there are only "
             f"{distinct.size} distinct rows."
         )
-    start = Search(distinct, sample.size, columns, k, rng).best(starts)
+    if groups is None:
+        start = Search(distinct, sample.size, columns, k, rng).best(starts)
+    else:
+        start = _classes_of(groups, columns, slots)
     if is_whole:
         data = MixtureBlocks(distinct, k)
     elif data.in_memory is not None and distinct.size < sample.size:
@@ -95,7 +103,18 @@ def fit_classes(
     if not run.converged and settings.tol > 0:
         warn_unconverged(TASK, settings.max_iter)
     model = ClassModel.of(coding, run.parameters)
-    return ClassFit(model, run.steps, run.converged, None if is_whole else sample.size)
+    return ClassFit(model, run.steps, run.converged, None if is_whole or groups else sample.size)
+
+
+def _classes_of(groups: Start, columns: Columns, slots: int) -> Array:
+    """One class for each group's rows. A row is added to each, so that no level is ruled out."""
+    classes = []
+    for rows in groups.groups:
+        em = EM(MixtureBlocks(Block(read_only(rows)), 1), columns, len(rows))
+        classes.append(em.run(np.zeros((slots, 1, 1)), 1, 0.0, TASK, pseudocount=1.0).parameters)
+    parameters = np.concatenate(classes, axis=2)
+    parameters[WEIGHT_SLOT, 0] = np.log(groups.shares)
+    return parameters
 
 
 def _draw_sample(data: Blocks, n: int, k: int, rng: Generator) -> Block:

@@ -4,6 +4,7 @@ from shoal.core.blocks import UNWEIGHTED, Block, LazyBlocks
 from shoal.core.rows import Array
 from shoal.methods.kmeans.fit import KMeansSettings, fit_kmeans
 from shoal.methods.kmeans.sizes.limits import SizeLimits
+from shoal.methods.start import Start
 from shoal.methods.table import Fit
 
 
@@ -46,9 +47,12 @@ def fit(
     max_iter: int = 300,
     sizes: SizeLimits | None = None,
     weights: Array = UNWEIGHTED,
+    start: Start | None = None,
 ) -> Fit:
     """k-means, with its search for a better optimum."""
     settings = KMeansSettings(k, n_init=n_init, metric=metric, max_iter=max_iter, seed=seed)
+    if start is not None:
+        settings = settings._replace(init=start.centres(metric), refine=False)
     n = rows.shape[0]
     if sizes is None:
         found = fit_kmeans(as_block(rows, weights), settings)

@@ -9,6 +9,7 @@ from shoal.core.blocks import UNWEIGHTED, LazyBlocks
 from shoal.core.rows import Array
 from shoal.methods.kmeans.entry import as_block, sample_notes
 from shoal.methods.mixture import gaussian, soft
+from shoal.methods.start import Start
 from shoal.methods.table import Fit
 
 
@@ -29,8 +30,14 @@ def labelled(
 
 
 def _fit_centres(
-    rows: Array | LazyBlocks, weights: Array, settings: soft.SoftSettings, name: str
+    rows: Array | LazyBlocks,
+    weights: Array,
+    settings: soft.SoftSettings,
+    name: str,
+    start: Start | None,
 ) -> Fit:
+    if start is not None:
+        settings = settings._replace(init=start.centres())
     model, _, size = soft.fit_soft(as_block(rows, weights), settings)
     scores = {"inertia": total(rows, lambda X: model.cost(X, weights)), name: model.softness}
     return labelled(rows, model, scores, sample_notes(size, rows.shape[0]))
@@ -45,12 +52,13 @@ def fit_soft(
     n_init: int = 1,
     max_iter: int = 300,
     weights: Array = UNWEIGHTED,
+    start: Start | None = None,
 ) -> Fit:
     """Soft k-means. Without a stiffness, one is chosen to suit the rows."""
     settings = soft.SoftSettings(
         k, fuzzy=False, softness=stiffness, n_init=n_init, max_iter=max_iter, seed=seed
     )
-    return _fit_centres(rows, weights, settings, "stiffness")
+    return _fit_centres(rows, weights, settings, "stiffness", start)
 
 
 def fit_fuzzy(
@@ -62,12 +70,13 @@ def fit_fuzzy(
     n_init: int = 1,
     max_iter: int = 300,
     weights: Array = UNWEIGHTED,
+    start: Start | None = None,
 ) -> Fit:
     """Fuzzy c-means. Without a fuzziness, one is chosen to suit the rows."""
     settings = soft.SoftSettings(
         k, fuzzy=True, softness=fuzziness, n_init=n_init, max_iter=max_iter, seed=seed
     )
-    return _fit_centres(rows, weights, settings, "fuzziness")
+    return _fit_centres(rows, weights, settings, "fuzziness", start)
 
 
 def fit_gaussian(
@@ -80,6 +89,7 @@ def fit_gaussian(
     n_init: int = 1,
     max_iter: int = 500,
     weights: Array = UNWEIGHTED,
+    start: Start | None = None,
 ) -> Fit:
     """A Gaussian mixture. BIC and AIC give no credit for a component that has collapsed."""
     settings = gaussian.GaussianSettings(
@@ -90,6 +100,11 @@ def fit_gaussian(
         n_init=n_init,
         seed=seed,
     )
+    if start is not None:
+        precisions = start.precisions(settings.is_full)
+        settings = settings._replace(
+            means=start.centres(), weights=start.shares, precisions=precisions
+        )
     fit = gaussian.fit_gaussians(as_block(rows, weights), settings)
     model = fit.model
     notes = sample_notes(fit.sample_size, rows.shape[0])
