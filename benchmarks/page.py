@@ -35,6 +35,7 @@ PAGES = {
     "text": "Free text",
     "factor": "Factors and recommendations",
     "command": "The command",
+    "drift": "Comparing new rows with the fitted ones",
     "kinds": "Customers from receipts",
     "scale": "Beyond memory",
     "wide": "Every call, on awkward inputs",

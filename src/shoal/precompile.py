@@ -265,6 +265,9 @@ def _command() -> None:
             np.savetxt(table, _rows(n, d, apart=apart), "%.4f", ",")
             found = shoal.cluster(table)
             found.report(page), found.predict(table)
+            # Some rows lie apart, so that a refit finds a new group.
+            later = _rows(n, d, apart=apart) - 20 * (np.arange(n) % 9 == 0)[:, None]
+            found.compare(later), shoal.cluster(later, like=found).summary
         corners = _rows(240, 12, apart=0) + 7 * np.eye(12)[np.arange(240) % 12]
         shoal.cluster(corners, 12).report(page)  # groups that only a UMAP layout shows
         for kind in "ratings", "counts":
