@@ -25,7 +25,7 @@ def customers(seed, n=600, shares=(0.5, 0.3, 0.2)):
         "age": (25 + 18 * group + rng.normal(0, 3, n)).round(),
         "income": rng.lognormal(10 + (group == 1), 0.2),
         "spend": rng.lognormal(3 + 2 * (group == 2), 0.5) * (rng.random(n) < 0.7),
-        "balance": pl.Series(np.where(rng.random(n) < 0.1, np.nan, rng.normal(size=n)), nan_to_null=True),
+        "balance": pl.Series(np.where(rng.random(n) < 0.1, np.nan, rng.normal(size=n))).fill_nan(None),
         "town": [f"town {x}" for x in rng.zipf(1.5, n) % 40],
     })  # fmt: skip
 
@@ -181,7 +181,7 @@ def test_a_model_of_an_earlier_release_says_what_it_lacks():
 def test_any_magnitude(blobs, unit):
     found = shoal.cluster(blobs[::2] * unit, 3, "gaussian")
     assert not found.compare(blobs[1::2] * unit).summary["changed"]
-    assert found.compare((blobs[1::2] + [0, 20]) * unit).summary["misfits"]["share"] > 0.9
+    assert found.compare(np.add(blobs[1::2], [0, 20]) * unit).summary["misfits"]["share"] > 0.9
 
 
 def test_one_new_row(fitted, tmp_path):
