@@ -1,7 +1,7 @@
 """`Clustering.compare` and its result."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from shoal.analysis.compare.moves import OldLabels
 from shoal.analysis.compare.summary import describe, summarise
 from shoal.analysis.findings import Findings
 from shoal.analysis.label_counts import groups_of
-from shoal.analysis.saved_clustering import Labelled, SavedClustering
+from shoal.analysis.saved_clustering import SavedClustering
 from shoal.api.arguments import Where, write_file
 from shoal.report.comparison import comparison_report, misfit_table, move_table
 from shoal.report.page import framed
@@ -71,12 +71,7 @@ def compare(
         old = OldLabels(partial(_labelled_pieces, fitted), is_given=False)
     elif fitted is not None:
         old = OldLabels.beside(fitted, saved)
-    pieces: Iterable[Labelled]
-    if isinstance(path := _as_path(data), Path):
-        pieces = saved.label_file(path, reading)
-    else:
-        pieces = [saved.label(data, reading)]
-    return Comparison(find_changes(saved, pieces, reading, old, id_column))
+    return Comparison(find_changes(saved, _as_path(data), reading, old, id_column))
 
 
 def _as_path(data: Any) -> Any:

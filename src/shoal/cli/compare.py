@@ -65,7 +65,7 @@ def compare(
         saved = load_clustering(model)
         destination.claim([MISFITS])
         old = OldLabels.of(labels, saved, True) if labels else OldLabels.beside(model, saved)
-        changes = find_changes(saved, saved.label_file(file, reading), reading, old, id_column)
+        changes = find_changes(saved, file, reading, old, id_column)
         summary = write_comparison(changes, destination)
     say([*destination.notes, *changes.notes])
     folder = destination.folder

@@ -25,9 +25,9 @@ def customers(seed, n=600, shares=(0.5, 0.3, 0.2)):
         "age": (25 + 18 * group + rng.normal(0, 3, n)).round(),
         "income": rng.lognormal(10 + (group == 1), 0.2),
         "spend": rng.lognormal(3 + 2 * (group == 2), 0.5) * (rng.random(n) < 0.7),
-        "balance": pl.Series(np.where(rng.random(n) < 0.1, np.nan, rng.normal(size=n))).fill_nan(None),
+        "balance": np.where(rng.random(n) < 0.1, np.nan, rng.normal(size=n)),
         "town": [f"town {x}" for x in rng.zipf(1.5, n) % 40],
-    })  # fmt: skip
+    }).fill_nan(None)  # fmt: skip
 
 
 def times(frame, name, factor=1.5):

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,7 +17,7 @@ from shoal.analysis.compare.new_rows import NewRows
 from shoal.analysis.compare.reference import Reference
 from shoal.analysis.compare.shifts import Pair, Shift, column_shifts, has_risen, size_changes
 from shoal.analysis.compare.significance import masses, shares
-from shoal.analysis.saved_clustering import Labelled, SavedClustering
+from shoal.analysis.saved_clustering import SavedClustering
 from shoal.core.rows import Array
 from shoal.tables.columns.prepare import TextStep
 from shoal.tables.table import Reading
@@ -112,14 +113,16 @@ class Changes:
 
 def find_changes(
     saved: SavedClustering,
-    pieces: Iterable[Labelled],
+    data: Any,
     reading: Reading,
     old_labels: OldLabels | None = None,
     id_column: str | int | None = None,
 ) -> Changes:
+    """`data` is a file's `Path`, which is read in pieces if it is large, or rows in memory."""
+    path = data if isinstance(data, Path) else None
+    pieces = saved.label_file(path, reading) if path else [saved.label(data, reading)]
     ids = Ids(saved, old_labels, id_column)
     new = NewRows(saved, reading, ids).read(pieces)
-    assert new.table is not None
     pair = None
     if saved.reference is None:
         compared = set(with_medians(saved))
@@ -131,7 +134,7 @@ def find_changes(
     moves = ids.moves()
     return Changes(
         saved=saved,
-        path=new.table.path,
+        path=path,
         rows=new.rows,
         fitted_rows=_fitted_rows(saved),
         is_weighted=new.is_weighted,

@@ -32,8 +32,6 @@ class NewRows:
     saved: SavedClustering
     reading: Reading
     ids: Ids
-    table: Table | None = None
-    """The first piece."""
     is_weighted: bool = False
     sizes: Array = field(default_factory=lambda: np.zeros(()))
     """Powers by group numbers; the last is for no group."""
@@ -53,11 +51,11 @@ class NewRows:
     _rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
     def read(self, pieces: Iterable[Labelled]) -> "NewRows":
-        for piece in pieces:
+        for place, piece in enumerate(pieces):
             report("Comparing the rows")
             self.notes |= dict.fromkeys(piece.notes)
-            if self.table is None:
-                self._begin(piece.table)
+            if place == 0:
+                self._look_for_weights(piece.table)
             weights = self._weights(piece.table)
             self._count(piece, weights)
             self._find_misfits(piece, self.ids.add(piece.table, piece.labels))
@@ -76,8 +74,7 @@ class NewRows:
     def strata(self, groups: Array) -> Strata:
         return Strata.of(self.labels, groups, self.weights if self.is_weighted else None)
 
-    def _begin(self, table: Table) -> None:
-        self.table = table
+    def _look_for_weights(self, table: Table) -> None:
         if (name := self.saved.weight_column) is None:
             return
         self.is_weighted = self.saved.column_in(table, name) is not None
