@@ -22,6 +22,7 @@ from shoal.analysis.label_counts import AllRows, ranks_by_size
 from shoal.analysis.privacy import Names, naming_column, shown_column, shown_levels, unless_account
 from shoal.analysis.profiles import Profiles, profile
 from shoal.analysis.request import Request, checked
+from shoal.analysis.rules.find import Rule, find_rules
 from shoal.analysis.text.columns import forming_with_text, most_groups, unused_model_note
 from shoal.analysis.trust.judge import Trust, judge
 from shoal.analysis.truth import compare, read_truth
@@ -137,6 +138,11 @@ class Findings:
     def names(self) -> Names | None:
         """What the report calls the rows, beside their numbers."""
         return naming_column(self.table, self.columns, label_column(self.table, self.request))
+
+    @cached_property
+    def rules(self) -> list[Rule]:
+        """For each described group."""
+        return find_rules(self.table, self.labels, self.profiles, self.weights)
 
     @property
     def options(self) -> Options:

@@ -9,6 +9,7 @@ from shoal.analysis.findings import Findings
 from shoal.analysis.group_names import with_given_names
 from shoal.analysis.kinds.choose import taken_for
 from shoal.analysis.privacy import shown_texts
+from shoal.analysis.rules.find import rules_summary
 from shoal.analysis.trust.stability import stability_word
 from shoal.methods.table import METHODS
 from shoal.tables.columns.classify import Column, is_mostly_missing
@@ -147,6 +148,7 @@ def summarise(findings: Findings) -> dict[str, Any]:
             }
             for group in profiles.groups
         ],
+        "rules": rules_summary(findings.rules, findings.columns),
         **_totals(findings),
         "notes": findings.remarks(),
     }

@@ -15,6 +15,7 @@ from shoal.analysis.findings import Findings
 from shoal.analysis.group_names import NAME_COLUMN, name_cells, names_summary
 from shoal.analysis.group_table import GroupTable, as_frame, group_table, sizes_in
 from shoal.analysis.request import Request
+from shoal.analysis.rules.find import rules_summary
 from shoal.analysis.saved_clustering import Labelled, SavedClustering
 from shoal.analysis.streamed import find_groups_in
 from shoal.analysis.summary import describe, outline, summarise
@@ -155,6 +156,20 @@ class Clustering:
     def summary(self) -> dict[str, Any]:
         """Sizes, scores, column roles, group descriptions and notes, as in summary.json."""
         return self._saved.summary
+
+    @property
+    def rules(self) -> list[dict[str, Any]]:
+        """For each group, a few plain conditions that describe it, and how well they do.
+
+        Each has `cluster`, `text`, `conditions`, `precision` and `recall`. `matches` rows meet the
+        conditions, and `right` of those are among the group's `size`. They are also in `summary`.
+        """
+        found = self._result
+        if isinstance(found, Findings):
+            return rules_summary(found.rules, found.columns)
+        if not isinstance(rules := found.summary.get("rules"), list):
+            raise InputError("This model was saved without rules. Form the groups again for them.")
+        return rules
 
     def predict(self, data: Any, **reading: Any) -> np.ndarray:
         """The group of each new row, prepared as the fitted rows were.

@@ -10,6 +10,7 @@ from shoal.report.explorer import explorer
 from shoal.report.lead import lead
 from shoal.report.map import map_section
 from shoal.report.page import Section, fit_sections, render, room_in_page
+from shoal.report.rules import group_rules
 from shoal.report.tree import tree, whole_tree
 
 _CARDS = 12
@@ -59,6 +60,7 @@ SECTIONS: tuple[Callable[[Findings], Section | None], ...] = (
     _of_its_kind,
     texts.typical,
     others.other_columns,
+    group_rules,
     charts.sizes,
     profiles.profiles,
     map_section,
