@@ -32,6 +32,7 @@ PAGES = {
     "approximate": "Approximate neighbours",
     "answers": "Answers on real data",
     "judging": "Scores, the choice and the verdict",
+    "rules": "Rules for groups",
     "text": "Free text",
     "factor": "Factors and recommendations",
     "command": "The command",

@@ -12,7 +12,8 @@ def group_rules(findings: Findings) -> Section | None:
         return None
     lead = (
         "A few conditions that pick out each group. They come near to the groups but don't define "
-        "them, so a row may meet two rules, or none."
+        "them, so a row may meet two rules, or none. The figures are of the rows that the rules "
+        "were made from. Expect less on new rows, and much less for a group of only a few dozen."
     )
     if findings.weights is not None:
         lead += " The shares are weighted, and the counts are of rows."

@@ -46,7 +46,7 @@ class Range:
                 return f"{column.label} is {feature.show(inside[0], _DIGITS)}"
         limits = self.fields().items()
         said = (f"{name.replace('_', ' ')} {feature.show(one, _DIGITS)}" for name, one in limits)
-        return f"{column.label} {' '.join(said)}"
+        return f"{column.label} {' and '.join(said)}"
 
     def _answers(self, table: Table, lowest: float, highest: float) -> str:
         """In the words of the table's own cells."""

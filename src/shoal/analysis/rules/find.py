@@ -13,7 +13,7 @@ from shoal.tables.columns.classify import Column
 from shoal.tables.table import Table
 
 # Rows of the group and of the rest, and the columns in which the group stands out most. The time
-# goes with their product. These put a threshold within about a hundredth of the group of its best.
+# goes with their product. Fewer would place the thresholds less exactly.
 _INSIDE = 1024
 _OUTSIDE = 3072
 _COLUMNS = 24

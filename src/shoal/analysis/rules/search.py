@@ -20,11 +20,15 @@ MOST_COLUMNS = 3
 """In a rule."""
 _MOST_TESTS = 4  # A range with two ends is two, so that this is enough for a box on a map.
 _BEAM = 3  # Wider finds a few more rules that start badly, in proportionally more time.
-# A test must add this much to F, and put right more than a row or so. Less makes longer rules, which
-# describe a small group's accidents.
+# A test must add this much to F, and put right more than a row or so. Less makes longer rules,
+# which describe a small group's accidents.
 _LEAST_GAIN = 0.015
 _LEAST_GAIN_IN_ROWS = 0.75
-_ROUNDING_LOSS = 0.005  # of F, that a rounder threshold may cost
+# What a rounder threshold may take from F: the first or, for a small group, one row's worth if that
+# is under the second. More makes rounder rules, and lowers the scores in the benchmark "rules".
+_ROUNDING_LOSS = 0.0075
+_MOST_ROUNDING_LOSS = 0.025
+_ROW_OF_F = 0.55  # One wrong row takes about a half, over the group's size, from a good rule's F.
 _CUT_OFF = np.array([0, 0.01, 0.03, 0.06, 0.12, 0.2, 0.35, 0.5])  # of the group, by a first bound
 _MOST_LEVELS = 3  # in one condition
 
@@ -193,7 +197,8 @@ def _threshold(
         counts.append(below[-1] - below[:-1] if is_lower else below[:-1])
     scores = sample.f_score(*counts)
     best = int(scores.argmax())
-    worse = np.flatnonzero(scores < scores[best] - _ROUNDING_LOSS)
+    loss = np.clip(_ROW_OF_F / sample.inside, _ROUNDING_LOSS, _MOST_ROUNDING_LOSS)
+    worse = np.flatnonzero(scores < scores[best] - loss)
     first = worse[worse < best].max(initial=-1) + 1
     end = worse[worse > best].min(initial=len(scores))
     return roundest(float(distinct[first]), float(distinct[end]))
