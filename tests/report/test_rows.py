@@ -104,7 +104,7 @@ def test_each_level_is_the_one_that_python_gives(written):
 
 
 @pytest.mark.parametrize("weights", [None, "w"])
-def test_estimated_levels_are_near_the_fitted_ones(monkeypatch, weights):
+def test_levels_from_a_sample_are_near_those_from_all_rows(monkeypatch, weights):
     monkeypatch.setattr(other_levels, "_ROWS_FOR_PASSES", 0)
     table = nested(3000)
     if weights:
@@ -113,11 +113,15 @@ def test_estimated_levels_are_near_the_fitted_ones(monkeypatch, weights):
     rows = np.arange(0, 3000, 2)
     estimates = other_levels.every_level(result._findings, rows)
     assert sum(one.is_estimate for one in estimates) == len(estimates) - 1
-    for estimate, level in zip(estimates, result.levels, strict=True):
-        assert adjusted_rand_score(estimate.labels, level.labels[rows]) > 0.95
+    weighing = table[weights].to_numpy() if weights else np.ones(3000)
+    every = other_levels.every_level(result._findings, np.arange(3000))
+    for estimate, on_all, level in zip(estimates, every, result.levels, strict=True):
         assert estimate.findings.headline == level._findings.headline
-        shares = estimate.findings.profiles.shares
-        np.testing.assert_allclose(shares, level._findings.profiles.shares, atol=0.02)
+        assert adjusted_rand_score(estimate.labels, on_all.labels[rows]) == 1
+        if not level._findings.choice.chosen.is_plain_fit:
+            assert adjusted_rand_score(on_all.labels, level.labels) == 1
+        shares = np.bincount(on_all.labels, weighing) / weighing.sum()
+        np.testing.assert_allclose(estimate.findings.profiles.shares, shares, atol=0.02)
 
 
 @pytest.mark.parametrize("form", [None, "{}", "C-{:07}"])

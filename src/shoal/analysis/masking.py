@@ -7,11 +7,12 @@ every cell of a table. Here Polars picks out the few cells that it must see.
 import polars as pl
 
 from shoal.analysis.privacy import Names
-from shoal.tables.contacts import WORDY, masked
+from shoal.tables.contacts import ADDRESS_LIKE, masked
 
 # Every private shape has one of these signs, or six digits close together, or is a street address.
-_SIGNS = r"(?i)[@＠]|%40|at[\])]|:[\da-f]*:|\.\d+\.\d+\.|p\.? ?o\.? box|postfach"
+_SIGNS = r"(?i)[@＠]|%40|at[\])]|:[\da-f]*:|\.\d+\.\d+\."
 _DIGITS = r"(?:\b[A-Z]{2,6} ?)?[+(]{0,2}\d(?:\D{0,3}\d){5,}\w*(?: [A-D]\b)?"
+_WITH_AT = r"[\w.%+'’-]+[@＠][\w-]+(?:\.[\w-]+)*"
 _PLAIN_SHAPE = r"^[\p{L}_#-]*9[9\p{L}_#-]*$|^hex$"
 _HEX = r"^[\da-f]{8}-?(?:[\da-f]{4}-?){3}[\da-f]{12,}$"  # a UUID or a hash
 _TRIED_OF_A_SHAPE = 40
@@ -21,8 +22,8 @@ def masked_texts(texts: pl.Series, limit: int) -> pl.Series:
     """Each text on one line, in `limit` characters, without contact details or long numbers."""
     # The margin keeps whole whatever the limit would cut in two.
     texts = texts.str.slice(0, limit + 200).str.replace_all(r"[\s\p{Cc}]+", " ").str.strip_chars()
-    is_suspect = texts.str.contains(_SIGNS) | texts.str.contains(WORDY) & texts.str.contains(r"\d")
-    places = is_suspect.arg_true()
+    texts = texts.str.replace_all(_WITH_AT, "[e-mail]")
+    places = (texts.str.contains(_SIGNS) | texts.str.contains(ADDRESS_LIKE)).arg_true()
     if len(places):
         texts = texts.clone().scatter(places, [masked(text) for text in texts.gather(places)])
     return texts.str.replace_all(_DIGITS, "[number]").str.slice(0, limit)

@@ -91,7 +91,8 @@ def _estimate(sample: _OfSample, choice: Choice) -> Findings:
     labels = rank_groups(found, weights=masses)[found]
     k = int(labels.max()) + 1
     bins = labels % (k + 1)  # The last is for the rows in no group.
-    sizes = np.bincount(bins, stands_for, k + 1)[:k].round().astype(np.int64)
+    ends = np.bincount(bins, stands_for, k + 1).cumsum().round().astype(np.int64)
+    sizes = np.diff(ends, prepend=0)[:k]  # Rounded so, they add up.
     weights = None if sample.weights is None else np.bincount(bins, masses, k + 1)
 
     profiles = profile(sample.matrix, labels, sample.used, sample.weights)

@@ -137,6 +137,11 @@ _SHAPES = (
 )
 WORDY = rf"(?i)[@＠]|\b(?:{_STREET}|{_STREET_WORD}|{_STREET_FIRST}|via)\b|(?:{_STREET_ENDING}) \d"
 """Found in every text whose private part has words in it. Polars can search for it too."""
+ADDRESS_LIKE = (
+    rf"(?i)\b{_HOUSE},? (?:\S+ ){{1,4}}(?:{_STREET}|{_STREET_WORD})\b|\d\w?,? (?:{_STREET_FIRST}) "
+    rf"|\b(?:{_STREET_FIRST}|via)(?: \S+){{1,5}} \d|(?:{_STREET_ENDING}|p\.? ?o\.? box|postfach) \d"
+)
+"""Likewise, in every text with a street address, if single spaces part its words."""
 # Quick tests, which spare most ids and names of columns the patterns above.
 _MAY_MATCH = re.compile(
     r"[@＠]|%40|at[\])]|:\w*:|\.\d+\.\d+\.|\d(?:\D{0,3}\d){6}|\d{3}[A-Z]|\d\w?,?\s+\w|\S\s+\d"

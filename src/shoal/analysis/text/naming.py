@@ -5,14 +5,15 @@ texts: its part in the Kullback-Leibler divergence between the two.
 """
 
 import re
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from shoal.analysis.text.terms import LEAST_TEXTS, content_words, term_counts, words_of
+from shoal.analysis.text.term_lists import TermLists
+from shoal.analysis.text.terms import LEAST_TEXTS
 from shoal.tables.columns.roles import UNSPACED
-from shoal.tables.columns.texts import distinct_texts
 from shoal.tables.wording import shorten
 
 _TERMS = 3
@@ -41,65 +42,65 @@ class Terms(NamedTuple):
 
 def telling_terms(texts: np.ndarray, members: list[np.ndarray]) -> list[Terms]:
     """For the rows of each group, the terms that set them apart most, with no word twice."""
-    parts = [_some(rows, _GROUP_ROWS) for rows in members]
-    parts.append(_some(np.arange(len(texts)), _OVERALL_ROWS))
-    sizes = np.array([len(part) for part in parts])
-    distinct, places = distinct_texts(texts[np.concatenate(parts)])
-    words = words_of(distinct)
-    is_first = words.list.join(" ").is_first_distinct()
-    counts = term_counts(words)
-    nameable = (
-        counts.filter(pl.lit(is_first).gather(pl.col("text")))
-        .group_by("term")
-        .len()
-        .filter(pl.col("len") >= LEAST_TEXTS)
-        .select("term", words=pl.col("term").str.count_matches(" ") + 1)
-        .filter(content_words(pl.col("term")) == pl.col("words"))
-    )
-    rows = pl.DataFrame(
-        {"text": places.astype(np.uint32), "part": np.arange(len(parts)).repeat(sizes)}
-    ).with_row_index("row")
-    uses = counts.join(nameable, on="term").join(rows, on="text")
-    shares = uses.group_by("part", "term", "words").len()
-    shares = shares.with_columns(share=shares["len"] / sizes[shares["part"].to_numpy()])
-    overall = shares.filter(part=len(members)).select("term", overall="share")
-    share = pl.col("share")
-    # A small group's terms may be missing from the sample of all texts.
-    group_shares = pl.Series([len(rows) / len(texts) for rows in members], dtype=pl.Float64)
-    at_least = share * pl.lit(group_shares).gather(pl.col("part"))
-    lift = share / pl.col("overall")
-    scored = (
-        shares.filter(pl.col("part") < len(members))
-        .join(overall, on="term", how="left")
-        .with_columns(overall=pl.max_horizontal("overall", at_least))
-        .filter(lift >= _LEAST_LIFT)
-        .with_columns(score=share * lift.log() * _PAIR_BONUS ** (pl.col("words") - 1))
-        .sort("score", "term", descending=[True, False])
-        .group_by("part", maintain_order=True)
-        .head(_CANDIDATES)
-    )
-    uses = uses.join(scored, on=["part", "term"], how="semi")
+    # Every sample is the first rows in one random order, so that few texts are read for them all.
+    turns = np.random.default_rng(0).permutation(len(texts))
 
-    def terms_of(group: int) -> Terms:
-        picked = _without_repeats(scored.filter(part=group))
-        holding = uses.filter(pl.col("term").is_in(list(picked)), part=group)["row"].n_unique()
-        return Terms(list(picked.values()), holding / max(int(sizes[group]), 1))
+    def first(rows: np.ndarray, most: int) -> list[str]:
+        picked = rows if len(rows) <= most else rows[np.argpartition(turns[rows], most)[:most]]
+        return list(texts[picked])
 
-    return list(map(terms_of, range(len(members))))
+    parts = [first(rows, _GROUP_ROWS) for rows in members]
+    overall_part = first(np.arange(len(texts)), _OVERALL_ROWS)
+    read = TermLists.of(texts)
+    every = list(chain(*parts, overall_part))
+    read.lists(every)
+
+    def holding(some: list[str]) -> np.ndarray:
+        """How many of the texts hold each term."""
+        return np.bincount(_joined(read.lists(some)), minlength=len(read.terms))
+
+    nameable = np.flatnonzero(holding(read.unlike(every)) >= LEAST_TEXTS)
+    among_all = holding(overall_part)[nameable] / len(overall_part)
+    bonus = np.where(read.is_pair[nameable], _PAIR_BONUS, 1.0)
+
+    def terms_of(rows: np.ndarray, part: list[str]) -> Terms:
+        shares = holding(part)[nameable] / max(len(part), 1)
+        # A small group's terms may be missing from the sample of all texts.
+        overall = np.maximum(among_all, shares * len(rows) / len(texts))
+        telling = np.flatnonzero((shares > 0) & (shares >= _LEAST_LIFT * overall))
+        scores = shares[telling] * np.log(shares[telling] / overall[telling]) * bonus[telling]
+        is_high = scores >= np.sort(scores)[-_CANDIDATES:].min(initial=np.inf)
+        ranked = sorted(
+            (-score, read.terms[nameable[place]], place)
+            for score, place in zip(scores[is_high], telling[is_high], strict=True)
+        )
+        picked = _without_repeats({place: term for _, term, place in ranked[:_CANDIDATES]})
+        terms = [Term(text, float(shares[at]), float(overall[at])) for at, text in picked.items()]
+        lists = read.lists(part)
+        owners = np.arange(len(part)).repeat(list(map(len, lists)))
+        covered = np.unique(owners[np.isin(_joined(lists), nameable[list(picked)])])
+        return Terms(terms, len(covered) / max(len(part), 1))
+
+    return list(map(terms_of, members, parts))
 
 
-def _without_repeats(scored: pl.DataFrame) -> dict[str, Term]:
-    joined = pl.col("term").str.replace(rf"([{UNSPACED}]\p{{M}}*) ([{UNSPACED}])", "${1}${2}")
-    picked: dict[str, Term] = {}
+def _joined(lists: list[np.ndarray]) -> np.ndarray:
+    return np.concatenate([np.empty(0, np.int32), *lists])
+
+
+def _without_repeats(ranked: dict[int, str]) -> dict[int, str]:
+    """The first terms that share no word, as they are written."""
+    picked: dict[int, str] = {}
     seen: set[str] = set()
-    for term, shown, share, overall in scored.select(
-        "term", joined.alias("shown"), "share", "overall"
-    ).iter_rows():
+    for place, term in ranked.items():
         words = {re.sub(r"(?<=\w{3})s$", "", word) for word in term.split()}  # nor its plural
         if len(picked) < _TERMS and not words & seen:
-            picked[term] = Term(shown, share, overall)
+            picked[place] = term
             seen |= words
-    return picked
+    written = pl.Series(list(picked.values()), dtype=pl.String).str.replace(
+        rf"([{UNSPACED}]\p{{M}}*) ([{UNSPACED}])", "${1}${2}"
+    )
+    return dict(zip(picked, written, strict=True))
 
 
 def typical_texts(texts: np.ndarray, matrix: np.ndarray, rows: np.ndarray) -> list[str]:
