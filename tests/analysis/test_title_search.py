@@ -56,6 +56,7 @@ def test_matches(text, places):
 def test_the_nearest_titles():
     assert SEARCH.nearest("the glimer", 3) == [0]
     assert SEARCH.nearest("Lodger (1961)", 3) == [4, 3]
+    assert SEARCH.nearest("etrang", 3) == [5]
     assert SEARCH.nearest("orbit", 3) == [7]
     assert SEARCH.nearest("qqqq", 3) == SEARCH.nearest("", 3) == SEARCH.nearest("?", 3) == []
 

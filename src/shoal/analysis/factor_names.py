@@ -32,10 +32,11 @@ _LEAST_LISTED = 3  # items on the card that have a tag
 # A tag's share of the top items exceeds its share of all entries by this much. Less gives more
 # factors a tag, but one that fits fewer of their items.
 _LEAST_EXCESS = 0.2
-# The years are named if the middle 70% of the top items lie within so many, and within three
-# quarters of that span for all entries.
-_MOST_YEARS = 20
+# A factor's period is the span of the middle 70% of its top items. It is named if it is this short,
+# and either misses the median year of all entries or is this much narrower than their span.
 _MIDDLE = (0.15, 0.85)
+_MOST_YEARS = 20
+_NARROWER = 0.75
 _LONGEST_TAG = 20
 _LONGEST_NAME = 36
 
@@ -137,16 +138,18 @@ def _periods(titles: pl.Series | None, tops: list[list[int]], popularity: np.nda
     dated = ~np.isnan(years) & (popularity > 0)
     if not dated.any():
         return [""] * len(tops)
-    usual = np.quantile(years[dated], _MIDDLE, weights=popularity[dated], method="inverted_cdf")
+    early, late, middle = np.quantile(
+        years[dated], [*_MIDDLE, 0.5], weights=popularity[dated], method="inverted_cdf"
+    )
 
     def period(items: list[int]) -> str:
         own = years[items][dated[items]]
         if len(own) < max(_LEAST_TAGGED_ITEMS, len(items) / 2):
             return ""
         first, last = np.quantile(own, _MIDDLE, method="nearest").astype(int).tolist()
-        if last < usual[0] and last - first > _MOST_YEARS:
-            return f"up to {last}"
-        if last - first > _MOST_YEARS or last - first >= np.ptp(usual) * 0.75:
+        if last - first > _MOST_YEARS:
+            return f"up to {last}" if last < middle else ""
+        if first <= middle <= last and last - first >= _NARROWER * (late - early):
             return ""
         if first == last:
             return str(first)

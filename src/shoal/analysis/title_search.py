@@ -24,7 +24,7 @@ _OTHER_TITLE = re.compile(r"\((?:a\.k\.a\. )?([^()]+)\)")
 # Letters that Unicode doesn't take apart into a plain letter and an accent.
 _LETTERS = {"ß": "ss", "ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "ς": "σ"}
 _LONGEST = 200  # characters of a title that count
-# A title is near if its trigrams and the text's have this Dice coefficient, or it has all of them.
+# A title is near if its trigrams and the text's have this Dice coefficient.
 _LEAST_LIKENESS = 0.3
 
 
@@ -76,6 +76,8 @@ class TitleSearch:
         titles = " " + self._plain_titles + " "
         shared = titles.str.extract_many(trigrams, overlapping=True).list.n_unique().to_numpy()
         likeness = 2 * shared / (len(trigrams) + titles.str.len_chars().to_numpy() - 2)
+        # A misspelt part of a long title has a low coefficient, so half its own share counts too.
+        likeness = np.maximum(likeness, shared / len(trigrams) / 2)
         # Among titles that hold the whole text, the better known is the likelier.
         likeness[titles.str.contains(padded, literal=True).to_numpy()] = 1.0
         order = np.lexsort((-self._popularity, -likeness))[:n]

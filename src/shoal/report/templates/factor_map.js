@@ -82,7 +82,7 @@
 
   const withNumbers = (width) => {
     const radius = Math.min(LARGEST_RADIUS, width / 2 - EDGE);
-    const size = Math.min(TYPE, (Math.PI * radius) / anchors.length); // half the way to the next
+    const size = Math.min(TYPE, (1.15 * Math.PI * radius) / anchors.length); // two digits fit
     const placed = anchors.map(([x, y], factor) => ({
       text: `<b>${factor}</b>`,
       x: x * (1 + 11 / radius),
