@@ -91,6 +91,12 @@ def test_the_page_holds_every_kind_of_column_but_those_left_out(written):
     assert columns_of(chosen).keys() == {"x0", "x1"}
 
 
+def test_a_category_that_names_the_rows_can_colour_them(written):
+    table = nested(120).with_columns(plan=pl.Series(["free", "paid"] * 60))
+    held = columns_of(written(shoal.cluster(table, 3, "kmeans", label="plan")))
+    assert held[""] == held["plan"] == table["plan"].to_list()
+
+
 def test_each_level_is_the_one_that_python_gives(written):
     result = shoal.cluster(nested(600))
     levels = data_of(written(result))["levels"]
@@ -100,7 +106,7 @@ def test_each_level_is_the_one_that_python_gives(written):
         assert held["isChosen"] == (level is result)
         if level is not result:
             assert [group["name"] for group in held["names"]] == level.names
-            assert "estimates" not in held["note"]
+            assert (held["flag"], held["estimatedFrom"]) == (f"-k {level.k}", None)
 
 
 @pytest.mark.parametrize("weights", [None, "w"])

@@ -15,7 +15,7 @@ from shoal.report.page import Toolbar, json_size
 from shoal.report.rename import name_list
 from shoal.report.row_columns import row_columns
 from shoal.report.rows import detailed_rows, packed_rows
-from shoal.tables.wording import count, percent
+from shoal.tables.wording import percent
 
 _SCRIPTS = ("rows", "state", "switch", "find", "search")
 _LEVELS_SHARE = 0.3  # of the room, at most, for the other levels' sections
@@ -76,13 +76,11 @@ def _text(level: LevelFindings, level_text: LevelText, room: int) -> dict[str, A
     sizes = {number: json_size(html) for number, html in sections.items()}
     while sum(sizes.values()) > room:
         del sizes[max(sizes, key=sizes.__getitem__)]
-    note = f"For a full report on these {count(found.k, 'group')}, add -k {level.asked_k}."
-    if level.is_estimate:
-        note = f"The figures are estimates, from {count(len(found.labels), 'row')}. {note}"
     return {
         "headline": found.headline,
         "lead": lead,
-        "note": note,
+        "flag": f"-k {level.asked_k}",
+        "estimatedFrom": len(found.labels) if level.is_estimate else None,
         "sections": {number: sections[number] for number in sizes},
         "names": name_list(found.profiles.groups),
     }

@@ -60,9 +60,12 @@ def _kind(findings: Findings, column: Column, is_used: bool) -> Kind | None:
     if column.role == "number":
         return None if numbers_are_private(column) else "number"
     cells = findings.table.cells[column.name]
-    is_naming = findings.names is not None and cells is findings.names.cells
-    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object) or is_naming:
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
         return None
+    is_naming = findings.names is not None and cells is findings.names.cells
+    first = cells.head(500)
+    if is_naming and column.role == "id" and first.n_unique() > 0.9 * len(first):
+        return None  # The page has it as the rows' names, and it would give no two rows one colour.
     if column.role == "date":
         return "date"
     if Names.of(column.name, cells).is_private and not _is_prose(column, cells):

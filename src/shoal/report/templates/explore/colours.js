@@ -1,6 +1,6 @@
 // The colours of the map's points: by group or by a column, with the key that explains them.
 {
-  const { data, dot, element, rows, unpack, valueText } = explore;
+  const { data, element, rows, unpack, valueText } = explore;
   const MOST_LEVELS = 12; // that get a colour each; the others share one
   const FEW_NUMBERS = 7; // up to which each value is listed
   const SHADES = 64;
@@ -20,7 +20,7 @@
     return hex(RAMP[low].map((channel, place) => channel + (at - low) * (RAMP[low + 1][place] - channel)));
   };
   const shades = (count) => Array.from({ length: count }, (_, place) => shade(count > 1 ? place / (count - 1) : 0.5));
-  const keyOf = (entries) => entries.map(([text, colour]) => element("span", "entry", dot(colour), text));
+  const keyOf = (entries) => entries.map(([text, colour, shape]) => element("span", "entry", explore.symbol(colour, shape), text));
   const isBlank = (column, value) => (column.levels ? value < 0 : Number.isNaN(value));
 
   // A colour for each of the `listed` values.
@@ -31,8 +31,9 @@
     const codes = Uint8Array.from(unpack(column.values), (value) => (isBlank(column, value) ? blank : places.get(value) ?? other));
     const palette = [...colours.slice(0, listed.length), data.grey, BLANK];
     const texts = [...listed.map((value) => valueText(column, value).slice(0, 60)), "others", "blank"];
-    const entries = texts.map((text, code) => [text, palette[code]]).filter((_, code) => codes.includes(code));
-    return { codes, palette, shapes: hasShapes ? listed.length : 0, key: keyOf(entries) };
+    const shapes = hasShapes ? listed.length : 0;
+    const entries = texts.map((text, code) => [text, palette[code], code < shapes ? code : 0]).filter((_, code) => codes.includes(code));
+    return { codes, palette, shapes, key: keyOf(entries) };
   };
 
   // A shade for each rank, so that a few extreme values don't leave all the others alike.

@@ -47,7 +47,8 @@
     holder.replaceChildren(...labels.flatMap(({ number, name }) => [number, name]));
     const sizes = new Map([...holder.children].map((one) => [one, { width: one.offsetWidth, height: one.offsetHeight }]));
 
-    const boxes = new Map();
+    const boxes = new Map([...document.querySelectorAll("#map .ticks > *")].map((tick) =>
+      [tick, { left: tick.offsetLeft, top: tick.offsetTop, width: tick.offsetWidth, height: tick.offsetHeight }]));
     const put = (label, left, top) => {
       const box = { ...sizes.get(label), left, top };
       const isInside = left >= 0 && top >= 0 && left + box.width <= width && top + box.height <= height;

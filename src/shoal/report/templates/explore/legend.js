@@ -3,6 +3,7 @@
 {
   const { change, data, element, map, state } = explore;
   const [menu, scale, list, showAll] = ["select", ".scale", ".groups", "[data-action=all]"].map((selector) => map.root.querySelector(selector));
+  const FEW_GROUPS = 12; // up to which the list has room for whole names
   const CARDS = "main :is(.card, tr)[data-group]";
 
   const columns = [...explore.colouringColumns].sort((one, other) => one.label.localeCompare(other.label, "en", { numeric: true }));
@@ -17,9 +18,9 @@
     map.root.classList.toggle("by-column", column !== null);
   });
 
-  const entry = (key) => {
+  const entry = (key, place) => {
     const group = state.level.byNumber.get(key);
-    const title = group ? `${key} · ${group.short}` : explore.groupTitle(state.level, key);
+    const title = group ? `${key} · ${state.level.k <= FEW_GROUPS ? group.name : group.short}` : explore.groupTitle(state.level, key);
     const tick = Object.assign(element("input"), { type: "checkbox" });
     tick.setAttribute("aria-label", `Show ${title}`);
     tick.addEventListener("change", () => {
@@ -27,7 +28,7 @@
       if (!hidden.delete(key)) hidden.add(key);
       change({ hidden });
     });
-    const button = element("button", "", explore.dot(explore.colour(key)), ...explore.breakable(title));
+    const button = element("button", "", explore.symbol(explore.colour(key), group ? place : 0), ...explore.breakable(title));
     button.addEventListener("click", () => explore.toggle(key));
     const item = element("li", "", tick, button);
     item.dataset.key = key;

@@ -13,6 +13,13 @@
   const REACH = 1.4; // radii, within which every shape lies
   const SUBPIXELS = [-0.375, -0.125, 0.125, 0.375];
 
+  // A point as a key shows it. The style sheet has the same shapes, in the same order.
+  explore.symbol = (colour, shape = 0) => {
+    const dot = explore.dot(colour);
+    dot.dataset.shape = shape % SHAPES.length;
+    return dot;
+  };
+
   // The pixels that a shape touches, as offsets in the image's bytes, and how much it covers of each.
   const stampOf = (isWithin, radius, width) => {
     const reach = Math.ceil(REACH * radius);

@@ -12,6 +12,13 @@
   chosen.headline = headline.textContent;
   chosen.lead = lead.textContent;
 
+  const noteOn = ({ estimatedFrom, flag }) => [
+    `The verdict above, the labels and the model are of ${ofChosen}. `,
+    estimatedFrom ? `This level's figures are estimates, from ${counted(estimatedFrom, "row")}. ` : "",
+    "To get this level instead, add ",
+    element("code", "", flag),
+  ];
+
   // Sections change their heights, and the one that is being read must stay where it is.
   const keepingPlace = (change) => {
     const read = sections.find((section) => section.getBoundingClientRect().bottom > innerHeight / 3);
@@ -26,9 +33,7 @@
     buttons.forEach((button, place) => button.setAttribute("aria-pressed", data.levels[place] === level));
     headline.textContent = level.headline;
     lead.textContent = level.lead;
-    document.getElementById("level-note").textContent = level.isChosen
-      ? ""
-      : `The labels file, the model and the verdict above are of ${ofChosen}. ${level.note}`;
+    document.getElementById("level-note").replaceChildren(...(level.isChosen ? [] : noteOn(level)));
     document.querySelectorAll(".of-chosen").forEach((note) => note.remove());
     sections.forEach((section, place) => {
       const number = place + 1;
