@@ -97,6 +97,11 @@ def test_a_category_that_names_the_rows_can_colour_them(written):
     assert held[""] == held["plan"] == table["plan"].to_list()
 
 
+def test_rows_can_be_named_by_cells_that_polars_cannot_write(written):
+    table = nested(60).with_columns(wait=pl.duration(hours=pl.int_range(60)))
+    assert columns_of(written(shoal.cluster(table, 3, "kmeans", label="wait")))[""][2] == "2:00:00"
+
+
 def test_each_level_is_the_one_that_python_gives(written):
     result = shoal.cluster(nested(600))
     levels = data_of(written(result))["levels"]

@@ -18,6 +18,13 @@ _HEX = r"^[\da-f]{8}-?(?:[\da-f]{4}-?){3}[\da-f]{12,}$"  # a UUID or a hash
 _TRIED_OF_A_SHAPE = 40
 
 
+def as_texts(cells: pl.Series) -> pl.Series:
+    if cells.dtype.is_nested() or cells.dtype in (pl.Duration, pl.Binary, pl.Object):
+        texts = [None if cell is None else str(cell) for cell in cells.to_list()]
+        return pl.Series(texts, dtype=pl.String)
+    return cells.cast(pl.String)
+
+
 def masked_texts(texts: pl.Series, limit: int) -> pl.Series:
     """Each text on one line, in `limit` characters, without contact details or long numbers."""
     # The margin keeps whole whatever the limit would cut in two.
@@ -35,7 +42,7 @@ def shown_ids(names: Names, limit: int, most_tried: int) -> pl.Series:
     Many codes of one shape, such as C-0012345, are judged by the lowest, the highest and a sample.
     The result ends early where more than `most_tried` others would have to be tried one by one.
     """
-    ids = names.cells.cast(pl.String).str.slice(0, limit + 200).alias("id")
+    ids = as_texts(names.cells).str.slice(0, limit + 200).alias("id")
     if names.keep is not None:
         keep = names.keep
         suspects = _suspects(ids, keep)

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from shoal.analysis.findings import Findings
-from shoal.analysis.masking import masked_texts, shown_ids
+from shoal.analysis.masking import as_texts, masked_texts, shown_ids
 from shoal.analysis.privacy import Names, is_named_private, is_never_listed, numbers_are_private
 from shoal.report.packing import Packed, packed_integers, packed_numbers, packed_texts
 from shoal.tables.columns.classify import Column
@@ -78,7 +78,7 @@ def _kind(findings: Findings, column: Column, is_used: bool) -> Kind | None:
 def _is_prose(column: Column, cells: pl.Series) -> bool:
     if column.role != "text" or is_named_private(column.name, cells):
         return False
-    sample = masked_texts(spread_sample(cells, 100).cast(pl.String), 300)
+    sample = masked_texts(as_texts(spread_sample(cells, 100)), 300)
     return is_wordy(sample.str.replace_all(r"\[[\w -]+\]", ""), _PROSE_WORDS)
 
 
@@ -103,12 +103,10 @@ def packed_column(findings: Findings, one: RowColumn, rows: np.ndarray, text_len
     cells = cells.gather(rows)
     if kind == "date" and (days := read_days(cells)) is not None:
         return packed | {"values": packed_numbers(np.floor(days), 0)}
-    if cells.dtype == pl.Duration:
-        cells = cells.dt.to_string("polars")
+    cells = as_texts(cells)
     if kind == "date":  # times of day, or days that can't be told from months
-        cells = cells.cast(pl.String)
         return packed | {"kind": "id"} | _ids(Names.of(column.name, cells), np.arange(len(rows)))
-    texts = packed_texts(cells.cast(pl.String))
+    texts = packed_texts(cells)
     levels = masked_texts(pl.Series(texts["levels"], dtype=pl.String), text_length + 1)
     is_cut = bool((levels.str.len_chars() > text_length).any())
     return packed | texts | {"levels": levels.to_list(), "is_cut": is_cut}

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from shoal.analysis.findings import Findings
-from shoal.analysis.masking import shown_ids
+from shoal.analysis.masking import as_texts, shown_ids
 from shoal.report.packing import Packed, packed_integers
 from shoal.report.page import json_size
 from shoal.report.row_columns import ID_LENGTH, MOST_TRIED_IDS, RowColumn, packed_column
@@ -97,7 +97,7 @@ def _fitting_columns(
         name = one.column.name
         before = json_size(held[name])
         share = before + room // (len(cut) - place)
-        texts = findings.table.cells[name].gather(rows).cast(pl.String).unique()
+        texts = as_texts(findings.table.cells[name].gather(rows)).unique()
         for length in _TEXT_LENGTHS[:-1]:
             if int(texts.str.slice(0, length).str.len_bytes().sum()) > 0.9 * share:
                 continue
@@ -140,7 +140,7 @@ def _index_names(findings: Findings, rows: int, room: int) -> dict[str, Any]:
             if len(packed["digits"]) > room:
                 packed = packed_integers(ids[: room // 8])
             return {"ids": packed, "named": packed["count"]}
-    usual = json_size(cells.head(_TRIED_ROWS).cast(pl.String).to_list()) / min(rows, _TRIED_ROWS)
+    usual = json_size(as_texts(cells.head(_TRIED_ROWS)).to_list()) / min(rows, _TRIED_ROWS)
     cells = cells.head(int(1.1 * room / min(usual, ID_LENGTH)))
     texts = shown_ids(replace(names, cells=cells), ID_LENGTH, MOST_TRIED_IDS)
     texts = texts.fill_null("").str.replace_all("\t", " ", literal=True)
