@@ -162,24 +162,32 @@
     const beside = isAbove ? 0 : Math.min(label, Math.max(0.3 * width, width - columns * cell));
     const needed = Math.ceil(columns / Math.max(Math.floor((width - beside) / cell + 1e-6), 1));
     const isWordless = needed > MOST_PANELS;
-    const across = isWordless ? columns : Math.ceil(columns / needed);
+    const groups = columns - table.querySelectorAll(".overall").length;
+    const shown = isWordless ? groups : columns;
+    const across = isWordless ? groups : Math.ceil(columns / needed);
     const pitch = (width - beside) / across;
     const step = isWordless ? Math.ceil(1.7 * size / pitch) : 1;
 
     holder.classList.toggle("above", isAbove);
     holder.classList.toggle("wordless", isWordless);
     holder.classList.toggle("brief", pitch < 5.5 * size);
-    holder.style.cssText = `--beside: ${beside}px; --across: ${across}; --step: ${step}`;
+    holder.style.cssText = `--beside: ${beside}px; --across: ${across}`;
     panels.forEach((panel) => panel.remove());
-    for (let first = 0; first < columns; first += across) {
+    for (let first = 0; first < shown; first += across) {
       const panel = first ? holder.appendChild(table.cloneNode(true)) : table;
-      for (const row of panel.rows) {
-        [...row.cells].slice(1).forEach((one, place) => {
+      const [headings, ...rows] = [...panel.rows].map((row) => [...row.cells].slice(1));
+      for (const cells of [headings, ...rows]) {
+        cells.forEach((one, place) => {
           one.hidden = place < first || place >= first + across;
-          if (row.rowIndex === 0) one.classList.toggle("skipped", place % step > 0 || (isWordless && place + step > columns));
-          else if (isWordless) one.title = `${table.rows[0].cells[place + 1].textContent}: ${one.textContent}`;
+          one.title = isWordless && cells !== headings ? `${headings[place].textContent}: ${one.textContent}` : "";
         });
       }
+      // A heading spans `step` columns, and the last one takes what is left over.
+      headings.forEach((one, place) => {
+        one.hidden ||= place % step > 0 || place + step > shown;
+        one.colSpan = place + 2 * step > shown ? Math.max(shown - place, 1) : step;
+        one.style.gridColumn = `span ${one.colSpan}`;
+      });
     }
   };
 
