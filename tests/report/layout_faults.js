@@ -44,6 +44,7 @@ const overlap = (one, other) =>
   }));
 const SMALLEST_TYPE = 7.5; // pixels
 const NARROWEST_PLOT = 100;
+const PAPER = 960; // the height of Letter, within its margins
 
 for (const figure of document.querySelectorAll(".figure, svg:not(.figure svg, #js-plotly-tester)")) {
   if (!shown(figure)) continue;
@@ -64,6 +65,9 @@ for (const figure of document.querySelectorAll(".figure, svg:not(.figure svg, #j
   });
   if (figure.querySelector(".legend .scrollbar")?.getAttribute("height") > 0) {
     faults.push(`${describe(figure)} has a legend that scrolls`);
+  }
+  if (document.body.matches(".printing") && (figure.closest("figure") ?? figure).clientHeight > PAPER) {
+    faults.push(`${describe(figure)} is taller than the paper`);
   }
   if (figure._fullLayout?._size.w < NARROWEST_PLOT) faults.push(`${describe(figure)} is squeezed by its labels`);
 }

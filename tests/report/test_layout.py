@@ -44,7 +44,7 @@ def named_rows():
 
 
 def many_groups():
-    values, group = grouped(600, 3, 45)
+    values, group = grouped(600, 70, 45)
     return shoal.cluster(values, 45, "ward", truth=group % 20)
 
 
@@ -66,8 +66,19 @@ def factors():
     return shoal.factor(pl.DataFrame({"user": users, "item": titles, "rating": ratings}), 8)
 
 
+def comparison():
+    values, _ = grouped(900, 6, 8)
+    names = [QUESTION.format(f"part {place}") for place in range(3)] + [
+        f"{'W' * 50}{n}" for n in "abc"
+    ]
+    before = pl.DataFrame(1e5 * values, schema=names)
+    found = shoal.cluster(before, 8, "kmeans").named({0: "W" * 120})
+    return found.compare(before.with_columns(pl.nth(0, 4) * 1.5).head(700))
+
+
 @pytest.fixture(
-    scope="session", params=[long_names, named_rows, many_groups, transactions, curves, factors]
+    scope="session",
+    params=[long_names, named_rows, many_groups, transactions, curves, factors, comparison],
 )
 def report(request, tmp_path_factory):
     return request.param().report(tmp_path_factory.mktemp("layout") / "report.html")

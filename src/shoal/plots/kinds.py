@@ -1,50 +1,18 @@
-"""Figures for groups of transactions, curves and places."""
+"""Figures for groups of curves and places."""
 
 import numpy as np
 
 from shoal.plots.style import (
-    GREY,
     Figure,
     axis,
     colour,
     figure,
     inert,
-    labelled_axis,
     rounded,
     titled,
 )
 
 _TICKS = 5
-
-
-def paired_shares(names: list[str], rows: list[float], revenue: list[float], unit: str) -> Figure:
-    """Two lying bars for each group: its share of the rows, and of the revenue."""
-    traces = [
-        {
-            "type": "bar",
-            "orientation": "h",
-            "x": rounded(np.array(shares)),
-            "name": inert(title),
-            "marker": {"color": shade},
-            "texttemplate": "%{x:.0%}",
-            "textposition": "outside",
-            "cliponaxis": False,
-            "hoverinfo": "skip",
-        }
-        for title, shares, shade in ((unit, rows, GREY), ("revenue", revenue, "#2B3A55"))
-    ]
-    return figure(
-        traces,
-        40 + 48 * len(names),
-        xaxis=axis(
-            visible=False,
-            fixedrange=True,
-            range=[min(0, *revenue) * 1.6, 1.3 * max(*rows, *revenue)],
-        ),
-        yaxis=labelled_axis(names, autorange="reversed"),
-        showlegend=True,
-        legend={"orientation": "h", "y": 1.02, "yanchor": "bottom"},
-    )
 
 
 def curves(

@@ -13,7 +13,6 @@ from shoal.tables.wording import percent
 
 _MOST_LEVELS = 12  # of a column
 _MOST_TABLES = 60
-_IN_THE_LEAD = 2  # columns
 
 
 def described_columns(findings: Findings) -> Section | None:
@@ -43,25 +42,23 @@ def tables_of(totals: Totals, groups: list[Group]) -> list[dict[str, Any]]:
     return tables
 
 
-def highlights(totals: Totals, groups: list[Group], whole: str) -> list[str]:
-    """A sentence on the highest group in each of the first number or yes/no columns."""
-    single = [shown[0] for shown in map(worth_showing, figures_of(totals)) if len(shown) == 1]
-    sentences = []
-    for one in single[:_IN_THE_LEAD]:
+def highlight(totals: Totals, groups: list[Group], whole: str) -> list[str]:
+    """Sentences on the highest group in the first number or yes/no column in which they differ."""
+    for one, *others in filter(None, map(worth_showing, figures_of(totals))):
         known = [group for group in groups if np.isfinite(one.means[group.number])]
-        if len({one.texts(group.number)[0] for group in known}) < 2:
+        if others or len({one.texts(group.number)[0] for group in known}) < 2:
             continue
         top = known[int(np.argmax([one.means[group.number] for group in known]))]
         mean, total, share = one.texts(top.number)
         overall, grand_total, _ = one.texts(None)
-        text = (
+        sentences = [
             f"Group {top.number} has the highest {one.measure} of {one.feature.label}: {mean}, "
             f"against {overall} overall."
-        )
+        ]
         if share and one.total > 0:
-            text += (
-                f" With {percent(top.share)} of the {whole} it has {share} of the total "
+            sentences.append(
+                f"With {percent(top.share)} of the {whole} it has {share} of the total "
                 f"({total} of {grand_total})."
             )
-        sentences.append(text)
-    return sentences
+        return sentences
+    return []

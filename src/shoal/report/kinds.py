@@ -1,16 +1,17 @@
 """The sections that only a report on transactions, curves or places has."""
 
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from shoal.analysis.findings import Findings
 from shoal.analysis.kinds import describe
+from shoal.analysis.profiles import Group
 from shoal.plots import kinds as kind_plots
 from shoal.report.charts import row_names
 from shoal.report.page import Section, group_title
 from shoal.tables.kinds.curves import Curves
-from shoal.tables.wording import shorten
+from shoal.tables.wording import amount, shorten
 
 _DRAWN_CURVES = 40  # of a group
 _DRAWN_TIMES = 400
@@ -18,28 +19,35 @@ _DRAWN_VALUES = 3
 _MOST_PANELS = 24
 
 
-def revenue_shares(findings: Findings) -> list[float]:
+class Revenue(NamedTuple):
+    group: Group
+    total: str
+    share: float
+
+
+def revenue_lines(findings: Findings) -> list[Revenue]:
     """Of each group that is shown; none if the transactions have no amounts."""
-    figures = describe.group_figures(findings)
-    return [one["revenue_share"] for one in figures if "revenue_share" in one]
+    pairs = zip(findings.profiles.groups, describe.group_figures(findings), strict=True)
+    return [
+        Revenue(group, amount(one["revenue"]), one["revenue_share"])
+        for group, one in pairs
+        if "revenue_share" in one
+    ]
 
 
 def revenue(findings: Findings) -> Section | None:
-    groups, shares = findings.profiles.groups, revenue_shares(findings)
-    if len(shares) < 2:
+    lines = revenue_lines(findings)
+    if len(lines) < 2:
         return None
-    figure = kind_plots.paired_shares(
-        list(map(group_title, groups)),
-        [group.share for group in groups],
-        shares,
-        findings.columns[0].label,
-    )
     lead = (
         "Each group's share of the revenue, after returns, beside its size. Recency is the days "
         "since the last purchase and tenure the days since the first. Frequency counts purchases, "
         "and returns are a share of what was bought."
     )
-    return Section("Share of revenue", lead, [figure])
+    largest = max(max(line.share, line.group.share) for line in lines)
+    whole = "rows" if findings.weights is None else "weight"
+    data = {"lines": lines, "largest": largest, "whole": whole}
+    return Section("Share of revenue", lead, template="revenue.html", data=data)
 
 
 def curves(findings: Findings) -> Section:

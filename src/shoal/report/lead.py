@@ -9,7 +9,11 @@ def lead(findings: Findings) -> str:
     sentences = [findings.lineage.text] if findings.lineage else []
     if findings.k > 1:
         whole = "rows" if findings.weights is None else "weight"
-        sentences += _totals(findings, whole) + _differences(findings, whole)
+        totals = _totals(findings, whole)
+        sentences += totals + _differences(findings)
+        if not totals:
+            largest = percent(findings.profiles.shares.max())
+            sentences.append(f"The largest group holds {largest} of the {whole}.")
     columns = count(len(findings.used), "column")
     sentences.append(f"Formed by {METHODS[findings.method].title} from {columns}.")
     if findings.fit.proof:
@@ -20,32 +24,30 @@ def lead(findings: Findings) -> str:
 def _totals(findings: Findings, whole: str) -> list[str]:
     groups, sentences = findings.profiles.groups, []
     if findings.totals is not None:
-        from shoal.report.described import highlights
+        from shoal.report.described import highlight
 
-        sentences += highlights(findings.totals, groups, whole)
+        sentences += highlight(findings.totals, groups, whole)
     if findings.kind == "transactions":
-        from shoal.report.kinds import revenue_shares
+        from shoal.report.kinds import revenue_lines
 
-        if shares := revenue_shares(findings):
-            top = groups[shares.index(max(shares))]
+        if lines := revenue_lines(findings):
+            top = max(lines, key=lambda line: line.share)
             sentences.append(
-                f"Group {top.number} has {percent(top.share)} of the {whole} and brings "
-                f"{percent(max(shares))} of the revenue."
+                f"Group {top.group.number} has {percent(top.group.share)} of the {whole} and "
+                f"brings {percent(top.share)} of the revenue."
             )
     return sentences
 
 
-def _differences(findings: Findings, whole: str) -> list[str]:
+def _differences(findings: Findings) -> list[str]:
     profiles = findings.profiles
     if findings.kind == "places" or findings.judging.job.metric == "correlation":
         return []
-    largest = f"The largest group holds {percent(profiles.shares.max())} of the {whole}."
     if any(column.encoder for column in findings.used):
-        return [largest]
+        return []
     telling = (profiles.features[place].column.label for place in profiles.telling[:50])
     names = list(dict.fromkeys(telling))[:3]
-    differences = (
+    return [
         f"The groups differ most in {listing(names)}, and account for "
         f"{percent(profiles.explained)} of the variation between rows."
-    )
-    return [differences, largest]
+    ]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from shoal.analysis.findings import Findings
-from shoal.analysis.profiles import Fact, Feature, Group, yes_level
+from shoal.analysis.profiles import Feature, Group, yes_level
 from shoal.analysis.quantiles import quantiles
 from shoal.analysis.trust.sample import sampled_rows
 from shoal.core.pool import parallel_map
@@ -36,18 +36,16 @@ def profiles(findings: Findings) -> Section | None:
         along = 0.5 + np.nan_to_num(effects) / (2 * FAR)
         return {
             "label": feature.label,
-            "remark": "" if measure == "share" or feature.is_yes_no else measure,
+            "remark": "" if measure == "share" else measure,
             "cells": cells,
             "shades": shades(along, DIVERGING),
             "overall": overall,
         }
 
     rows = parallel_map(row, telling[:_MOST_FEATURES])
-    lead = "Each group's average in each column"
-    if any(one["remark"] == "median" for one in rows):
-        lead += ", or its median where the cards give that"
-    lead += (
-        ". Red is above the figure for all rows, and blue is below it. The columns that tell the "
+    lead = (
+        "Each group's typical value in each column, or the share of its rows in a category. "
+        "Red is above the figure for all rows, and blue is below it. The columns that tell the "
         "groups apart best come first."
     )
     if len(rows) < len(telling):
@@ -92,21 +90,26 @@ def _typical_texts(
     feature: Feature, groups: list[Group], findings: Findings
 ) -> tuple[str, list[str]]:
     """The measure, and its value in each group and in all rows. Where a card has it, the card's."""
-    facts: dict[int, Fact] = {
-        group.number: fact
-        for group in groups
-        for fact in group.facts
-        if fact.label == feature.label
-    }
+    facts = {g.number: fact for g in groups for fact in g.facts if fact.label == feature.label}
     first = next(iter(facts.values()), None)
-    measure = first.measure if first else "average"
+    selections: list[np.ndarray | slice] = [*(group.rows for group in groups), slice(None)]
+    parts = [(feature.values(rows), feature.weights(findings.weights, rows)) for rows in selections]
+    measure = "share" if feature.level is not None or feature.is_yes_no else "average"
+    if measure != "share" and (first is None or first.measure == "median"):
+        figures = [quantiles(values, [0.5], weights)[0] for values, weights in parts]
+        # Where most rows share one value, so do most groups' medians, which then say nothing.
+        if first or 2 * figures[:-1].count(figures[-1]) < len(groups):
+            measure = "median"
+    if measure != "median":
+        figures = [_mean(values, weights) for values, weights in parts]
+    *texts, overall = (average_text(feature, figure) for figure in figures)
+    for place, group in enumerate(groups):
+        if group.number in facts:
+            texts[place] = facts[group.number].value
+    return measure, [*texts, first.overall if first else overall]
 
-    def text(rows: np.ndarray | slice) -> str:
-        values, weights = feature.values(rows), feature.weights(findings.weights, rows)
-        if measure == "median":
-            return average_text(feature, quantiles(values, [0.5], weights)[0])
-        is_known = len(values) and (weights is None or weights.any())
-        return average_text(feature, np.average(values, weights=weights) if is_known else np.nan)
 
-    texts = [facts[g.number].value if g.number in facts else text(g.rows) for g in groups]
-    return measure, [*texts, first.overall if first else text(slice(None))]
+def _mean(values: np.ndarray, weights: np.ndarray | None) -> float:
+    if not len(values) or (weights is not None and not weights.any()):
+        return np.nan
+    return float(np.average(values, weights=weights))

@@ -6,6 +6,7 @@
   const LABELS_SHARE = 0.45; // of a figure's width, at most
   const LINE = 1.3; // the height of a line in Plotly, in font sizes
   const SMALLEST_TYPE = 9;
+  const PAPER = 940; // pixels of height on A4 and Letter. Firefox cuts off a figure that needs more.
   const MOST_PANELS = 3; // A shaded table that would need more shows its colours alone.
 
   const pen = document.createElement("canvas").getContext("2d");
@@ -70,7 +71,7 @@
       row.map((cell, across) => [ynames[down], xnames[across], `<b>${cell}</b>`].filter(Boolean).join("<br>")));
   };
 
-  const fitted = ({ data, layout }, width) => {
+  const fitted = ({ data, layout }, width, tallest) => {
     const isNarrow = width < NARROW;
     Object.assign(layout, { width, showlegend: false, uniformtext: { mode: "hide", minsize: SMALLEST_TYPE } });
     if (layout.title) layout.margin.t = isNarrow ? 12 : 26; // The buttons stand there.
@@ -89,6 +90,7 @@
       const more = Math.max(...labels.map((lines) => lines.length)) - 1;
       layout.height += more * labels.length * size * LINE;
     }
+    layout.height = Math.min(layout.height, tallest);
     for (const [letter, room] of [["x", width - beside - 70], ["y", layout.height - 80]]) {
       for (const { title } of axes(letter).filter((axis) => axis.title?.text)) {
         title.font = { ...title.font, size: layout.font.size };
@@ -135,8 +137,13 @@
   const draw = (plot) => {
     const width = plot.clientWidth;
     const isNew = !plot._fullLayout;
-    if (!width || (!isNew && plot.layout.width === width)) return null;
-    const { data, layout } = fitted(specification(plot), width);
+    const isPrinted = document.body.classList.contains("printing");
+    const purpose = `${width} ${isPrinted}`;
+    if (!width || (!isNew && plot.dataset.drawnFor === purpose)) return null;
+    plot.dataset.drawnFor = purpose;
+    const above = [...plot.parentElement.children].filter((one) => one !== plot);
+    const tallest = isPrinted ? above.reduce((left, one) => left - one.offsetHeight - 6, PAPER) : Infinity;
+    const { data, layout } = fitted(specification(plot), width, tallest);
     plot.style.height = `${layout.height}px`;
     const drawn = Plotly.react(plot, data, layout, {
       displaylogo: false,
