@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 
@@ -91,26 +91,31 @@ def _large() -> Iterator[list[str]]:
         ]
 
 
+def _row(name: str, theirs: Sequence[object], ours: Sequence[object]) -> list[str]:
+    rounds = [(_run("-c", *theirs), _run("-m", "shoal", *ours)) for _ in range(ROUNDS + 1)]
+    script, own = map(statistics.median, zip(*rounds[1:], strict=True))
+    return [name, duration(own), duration(script), _ratio(script / own, script > own)]
+
+
 def _forms() -> Iterator[list[str]]:
     yield ["1M × 20, 8 groups", "shoal", "script", "speed-up"]
     path = _table(10**6, 20, 8, 2.0)
     frame, out = pl.read_csv(path), path.with_name("out")
     _run("-m", "shoal", "cluster", path, *_KMEANS, "-o", out, "--overwrite")
-    theirs, ours = (
-        _run("-c", _PREDICT, path),
-        _run("-m", "shoal", "predict", out / "model.shoal", path),
-    )
-    yield [
-        "`shoal predict`",
-        duration(ours),
-        duration(theirs),
-        _ratio(theirs / ours, theirs > ours),
-    ]
-    for name, separator, decimal in (("tabs", "\t", "."), ("semicolons, decimal commas", ";", ",")):
-        frame.write_csv(path, separator=separator, decimal_comma=decimal == ",", float_precision=4)
-        theirs = _run("-c", _SCRIPT, path, 8, "labels.csv", separator, decimal)
-        ours = _run("-m", "shoal", "cluster", path, *_KMEANS)
-        yield [name, duration(ours), duration(theirs), _ratio(theirs / ours, theirs > ours)]
+    yield _row("`shoal predict`", [_PREDICT, path], ["predict", out / "model.shoal", path])
+
+    row = pl.int_range(pl.len())
+    town = pl.lit(pl.Series(["Köln", "Bad Tölz", "Frankfurt, Oder"])).gather(row % 3)
+    named = frame.select(pl.format("c{}", row).alias("id"), town.alias("town"), pl.all())
+    forms = {
+        "tabs": (frame, "\t", "."),
+        "semicolons, decimal commas": (frame, ";", ","),
+        "an id, and a category with accents and quotes": (named, ",", "."),
+    }
+    for name, (table, separator, decimal) in forms.items():
+        table.write_csv(path, separator=separator, decimal_comma=decimal == ",", float_precision=4)
+        script = [_SCRIPT, path, 8, "labels.csv", separator, decimal]
+        yield _row(name, script, ["cluster", path, *_KMEANS])
 
 
 def _start_up() -> Iterator[list[str]]:
@@ -140,7 +145,7 @@ SECTIONS = [
     Section(
         "command-forms",
         "Other separators, and new rows",
-        "Timed once. The script is told the separator and decimal mark. `shoal predict` prints "
+        "The script is told the separator and decimal mark. `shoal predict` prints "
         "every row with its label; its script prints only each row's nearest of 8 points.",
         table=_forms,
     ),

@@ -228,6 +228,7 @@ SECTIONS = [
                 Case(100, 2000, 3, ("CSV",)),
                 _MANY,
                 _LEVELS,
+                Case(100_000, 2, 8, ("1,000 levels used",)),
                 Case(100_000, 4, 4, ("5,000 levels",)),
                 Case(20_000, 4, 4, ("long text", "CSV")),
                 Case(5000, 10, 4, ("Excel",)),

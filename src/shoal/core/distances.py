@@ -273,5 +273,5 @@ def squared_distances(rows: Array, centres: Array) -> Array:
     panel = scratch("panel64", padded(d) * LANES, np.float64)
     transposed = scratch("found64", padded(k) * LANES, np.float64)
     out = np.empty((rows.shape[0], k))
-    _fill_squared_distances(rows, centres, origin, picked, panel, transposed, out)
+    _fill_squared_distances(rows, read_only(centres), origin, picked, panel, transposed, out)
     return out

@@ -143,7 +143,7 @@ class Index:
             if choose.tree_wins_trial(tree, self.points64):
                 return tree
         if choose.prefilter_suits(inner, n, d):
-            return PrefilterEngine(self.points)
+            return PrefilterEngine(read_only(self.points))
         return self._brute_engine
 
     @cached_property

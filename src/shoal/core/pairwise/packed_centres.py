@@ -200,7 +200,8 @@ def repack_centres(rows: Rows, packed: PackedCentres) -> None:
 
 def pack_centres(rows: Rows, centres: Array) -> PackedCentres:
     """Float64 centres, packed for rows of this format."""
-    packed = new_packed_centres(rows, centres)
+    # A loaded model's are read-only, for which every kernel would be compiled again.
+    packed = new_packed_centres(rows, centres if centres.flags.writeable else centres.copy())
     repack_centres(rows, packed)
     return packed
 

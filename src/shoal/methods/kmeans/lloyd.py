@@ -123,7 +123,7 @@ def _step_block(
     if state.quantised is not None:
         workspace = QuantisedWorkspace._make((*workspace, state.quantised))
     result = lloyd_steps(
-        block.rows, block.weights, moving, state, workspace, max_steps, tol, with_cost
+        block.rows, block.weights, moving, state, workspace, max_steps, float(tol), with_cost
     )
     return result, state
 
