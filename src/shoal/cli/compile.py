@@ -8,12 +8,13 @@ import typer
 
 from shoal.core.errors import InputError
 
-#: Each has a job of its name in `precompile.py`, which is too slow to import for `--help`. They
+#: Each has a job of its name in `precompile/`, which is too slow to import for `--help`. They
 #: start in this order, so the slowest to compile come first.
 PARTS = (
     "hierarchies",
     "kmeans",
     "neighbours",
+    "command",
     "communities",
     "factors",
     "mixtures",
@@ -22,7 +23,7 @@ PARTS = (
     "medoids",
     "dbscan",
     "scores",
-    "command",
+    "methods",
 )
 _PARTS_HELP = f"Only these: {', '.join(PARTS)}."
 

@@ -1,54 +1,26 @@
-"""Small jobs that between them reach the kernels, so that all are compiled ahead of their use.
+"""The jobs for the estimators and functions, in a part for each family of methods."""
 
-Kernels are compiled for the types that they meet, and the shape of the input chooses among them. So
-each part makes the public calls, as a user would, on each kind of input that has its own kernel.
-
-The parts are listed in `cli/compile.py`. The job of the part "kmeans" is `_kmeans`, and so on.
-"""
-
-import logging
-import tempfile
-import warnings
-from collections.abc import Iterator
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.spatial.distance import pdist, squareform
 
 import shoal
-from shoal.core.rows import Array
 from shoal.methods.evaluation.silhouette_dense import LEAST_COLUMNS_FOR_BLAS
 from shoal.methods.factor.recommend.ratings import GRAM_FACTORS
 from shoal.methods.hierarchy.agglomerative.choose import MAX_POINT_LIST_COLUMNS
 from shoal.methods.hierarchy.approximation import MAX_EXACT_ROWS
 from shoal.methods.hierarchy.inputs import ALWAYS_STORE_COLUMNS
 from shoal.methods.hierarchy.mst.choose import MAX_ROWS_WITHOUT_KDTREE
+from shoal.precompile.inputs import DTYPES, blobs, both_types, sparse
 
-_DTYPES = np.float64, np.float32
 #: One for each inner operation and each change of coordinates.
 _METRICS: list[dict[str, Any]] = [
     *({"metric": name} for name in ("euclidean", "manhattan", "chebyshev", "cosine")),
     *({"metric": "minkowski", "p": p} for p in (3, 20)),
     *({"metric": name} for name in ("mahalanobis", "hamming", "gower")),
 ]
-
-
-def _rows(n: int, d: int, dtype: Any = np.float64, apart: float = 3.0) -> Array:
-    rng = np.random.default_rng(0)
-    centres = apart * rng.normal(size=(4, d))
-    return np.abs(rng.normal(size=(n, d)) + centres[np.arange(n) % 4]).astype(dtype)
-
-
-def _sparse(n: int, d: int, dtype: Any) -> Any:
-    X = _rows(n, d, dtype, apart=0)
-    return csr_array(X * (X > 2.3))
-
-
-def _both(*shapes: tuple[int, int]) -> Iterator[Array]:
-    return (_rows(n, d, dtype) for (n, d), dtype in product(shapes, _DTYPES))
 
 
 def _use(model: Any, X: Any) -> None:
@@ -58,55 +30,63 @@ def _use(model: Any, X: Any) -> None:
             getattr(model, call)(X)
 
 
-def _kmeans() -> None:
+def kmeans() -> None:
     from shoal.methods.kmeans.fit import CACHED_VALUES, QUANTISED_COLUMNS
     from shoal.methods.kmeans.yinyang import LEAST_CENTRES, LEAST_COLUMNS, LEAST_PRODUCTS
 
-    sparse = (_sparse(300, 80, dtype) for dtype in _DTYPES)
-    for X in [*_both((200, 3), (20_000, 3), (600, 40), (600, 300), (40, 2000)), *sparse]:
+    csr = (sparse(300, 80, dtype) for dtype in DTYPES)
+    for X in [*both_types((200, 3), (20_000, 3), (600, 40), (600, 300), (40, 2000)), *csr]:
         for k, metric in product((4, min(150, X.shape[0] // 2)), ("euclidean", "cosine")):
             _use(shoal.KMeans(k, metric=metric, random_state=0), X)
     quantised = CACHED_VALUES // QUANTISED_COLUMNS.start + 1, QUANTISED_COLUMNS.start
-    for X in [*_both((200, 3), quantised), *(_sparse(30_000, 200, dtype) for dtype in _DTYPES)]:
+    for X in [
+        *both_types((200, 3), quantised),
+        *(sparse(30_000, 200, dtype) for dtype in DTYPES),
+    ]:
         for k in 4, 70:
             _use(shoal.KMeans(k, refine=False, random_state=0), X)
-    for X in _both((200, 3)):
+    for X, k in product(both_types((20_000, 40), (6000, 300)), (4, 100)):  # in several blocks
+        _use(shoal.KMeans(k, refine=False, max_iter=3, random_state=0), X)
+    for X in both_types((200, 3)):
         _use(shoal.KMeans(4, metric="mahalanobis", random_state=0), X)
         _use(shoal.KMeans(4, random_state=0), np.where(X.max() > X, X, X * 1e12))
     grouped = LEAST_PRODUCTS // (LEAST_CENTRES * LEAST_COLUMNS) + 1, LEAST_COLUMNS
-    for dtype in _DTYPES:
+    for dtype in DTYPES:
         noise = np.random.default_rng(0).standard_normal(grouped).astype(dtype)
         _use(shoal.KMeans(LEAST_CENTRES, random_state=0), noise)
     _batches_and_splits()
-    for X in [*_both((200, 3), (200, 40)), *(_sparse(200, 80, dtype) for dtype in _DTYPES)]:
+    for X in [
+        *both_types((200, 3), (200, 40)),
+        *(sparse(200, 80, dtype) for dtype in DTYPES),
+    ]:
         for k in 4, 50:
             shoal.KMeans(k, size_max=200 // k, refine=False, random_state=0).fit(X)
 
 
 def _batches_and_splits() -> None:
-    sparse = (_sparse(300, 80, dtype) for dtype in _DTYPES)
-    for X in [*_both((200, 3), (600, 40), (600, 300)), *sparse]:
+    csr = (sparse(300, 80, dtype) for dtype in DTYPES)
+    for X in [*both_types((200, 3), (600, 40), (600, 300)), *csr]:
         for k in 4, 100:
             _use(model := shoal.MiniBatchKMeans(k, batch_size=50, init_size=150, random_state=0), X)
             model.partial_fit(X)
         _use(shoal.BisectingKMeans(4, random_state=0), X)
 
 
-def _exact() -> None:
-    for X in _both((200, 1), (100, 2), (100, 8)):
+def exact() -> None:
+    for X in both_types((200, 1), (100, 2), (100, 8)):
         _use(shoal.ExactKMeans(4, time_limit=1, random_state=0), X)
     # Later turns have the time that compiling took from the first.
     for _, d in product(range(3), (2, 12)):
-        shoal.ExactKMeans(5, time_limit=1, random_state=0).fit(_rows(90, d, apart=0))
+        shoal.ExactKMeans(5, time_limit=1, random_state=0).fit(blobs(90, d, apart=0))
 
 
-def _medoids() -> None:
-    for X, metric in product(_both((1200, 3)), _METRICS):
+def medoids() -> None:
+    for X, metric in product(both_types((1200, 3)), _METRICS):
         _use(shoal.KMedoids(4, random_state=0, **metric), X)
 
 
-def _mixtures() -> None:
-    for X in _both((200, 3), (400, 100)):
+def mixtures() -> None:
+    for X in both_types((200, 3), (400, 100)):
         incomplete = np.where(X > 6, np.nan, X)
         for kind, rows in product(("full", "tied", "diag", "spherical"), (X, incomplete)):
             _use(shoal.GaussianMixture(4, covariance_type=kind, max_iter=2, random_state=0), rows)
@@ -114,11 +94,11 @@ def _mixtures() -> None:
             _use(shoal.SoftKMeans(4, power=power, random_state=0), X)
         for fuzziness in 1.5, 2:
             _use(shoal.FuzzyCMeans(4, fuzziness=fuzziness, random_state=0), X)
-    for X in _both((200, 3), (20_000, 3)):  # one block, and several
+    for X in both_types((200, 3), (20_000, 3)):  # one block, and several
         _use(shoal.LatentClasses(4, random_state=0), np.hstack([X, X > 3]))
 
 
-def _hierarchies() -> None:
+def hierarchies() -> None:
     many = MAX_ROWS_WITHOUT_KDTREE + 1  # rows: enough for a kd-tree, in few columns
     wide = ALWAYS_STORE_COLUMNS + 1  # columns: enough for a stored matrix
     shapes = (
@@ -131,60 +111,60 @@ def _hierarchies() -> None:
     for (n, d), metric in product(shapes, _METRICS):
         by_centres = ["ward", "centroid"] if metric["metric"] == "euclidean" else []
         for rule in "single", "complete", "average", *by_centres:
-            shoal.linkage(_rows(n, d), rule, **metric)
-    for X, metric in product(_both((20, 3), (200, wide)), _METRICS):
+            shoal.linkage(blobs(n, d), rule, **metric)
+    for X, metric in product(both_types((20, 3), (200, wide)), _METRICS):
         _use(model := shoal.DivisiveClustering(4, **metric), X)
         model.dendrogram_.cophenetic_correlation(X, **metric)
         shoal.linkage(X, optimal_ordering=True, **metric)
-    for X in [*_both((100, 20)), *(_sparse(300, 80, dtype) for dtype in _DTYPES)]:
+    for X in [*both_types((100, 20)), *(sparse(300, 80, dtype) for dtype in DTYPES)]:
         _use(model := shoal.DivisiveClustering(4, split="kmeans", random_state=0), X)
         model.dendrogram_.to_newick()
         _use(shoal.BisectingKMeans(4, random_state=0), X)
-    shoal.HDBSCAN().fit(_sparse(300, 400, np.float64))  # the spanning tree of sparse rows
-    for X in _both((20, 3), (MAX_ROWS_WITHOUT_KDTREE // 2, 3)):
+    shoal.HDBSCAN().fit(sparse(300, 400, np.float64))  # the spanning tree of sparse rows
+    for X in both_types((20, 3), (MAX_ROWS_WITHOUT_KDTREE // 2, 3)):
         for distances in (condensed := pdist(X).astype(X.dtype)), squareform(condensed):
             for rule in "single", "average", "centroid":
                 matrix = shoal.linkage(distances, rule, "precomputed", optimal_ordering=len(X) < 99)
             shoal.Dendrogram.from_scipy(matrix).cophenetic_correlation(distances, "precomputed")
         shoal.DivisiveClustering(4, metric="precomputed").fit(distances)
     shoal.linkage(np.geomspace(1, 1e9, many)[:, None] * [1, 2], "average")
-    shoal.linkage(_rows(20, 3) > 1, metric="jaccard")
+    shoal.linkage(blobs(20, 3) > 1, metric="jaccard")
     for rule in "ward", "average":
-        shoal.AgglomerativeClustering(linkage=rule, connectivity=np.eye(20, k=1)).fit(_rows(20, 3))
-    for X, rule in product(_both((MAX_EXACT_ROWS + 50, 20)), ("ward", "single")):
+        shoal.AgglomerativeClustering(linkage=rule, connectivity=np.eye(20, k=1)).fit(blobs(20, 3))
+    for X, rule in product(both_types((MAX_EXACT_ROWS + 50, 20)), ("ward", "single")):
         shoal.AgglomerativeClustering(linkage=rule, algorithm="approximate").fit(X)
     for dtype in np.float16, np.int8, np.uint8:  # the spanning tree reads these as they are
-        compact = _rows(MAX_EXACT_ROWS + 50, 20, dtype)
+        compact = blobs(MAX_EXACT_ROWS + 50, 20, dtype)
         shoal.AgglomerativeClustering(linkage="single", algorithm="approximate").fit(compact)
     shoal.Dendrogram.from_scipy([[0, 1, 2, 2], [2, 3, 1, 3]]).cut(height=1)
 
 
-def _neighbours() -> None:
+def neighbours() -> None:
     from shoal.core.neighbours.brute_prefiltered import LONG_ROW_COLUMNS, TWO_PASS_COLUMNS
     from shoal.core.neighbours.choose import MOST_TREE_COLUMNS, SMALL_ROWS
     from shoal.core.neighbours.reducers import MOST_SORTED
 
     ks = 5, MOST_SORTED + 8  # one for each reducer
-    # A tree by single queries, and by packets; a trial of the tree; brute force; an inverted index.
-    dense = _both((100, 3), (SMALL_ROWS + 1, 3), (2000, MOST_TREE_COLUMNS // 2), (1000, 200))
-    sparse = (_sparse(300, 400, dtype) for dtype in _DTYPES)
-    for X, metric, k in product([*dense, *sparse], _METRICS, ks):
+    # A tree by single queries, and by packets; brute force; its prefilter; an inverted index.
+    dense = both_types((100, 3), (SMALL_ROWS + 1, 3), (100, MOST_TREE_COLUMNS // 2), (400, 100))
+    csr = (sparse(300, 400, dtype) for dtype in DTYPES)
+    for X, metric, k in product([*dense, *csr], _METRICS, ks):
         k = min(k, X.shape[0] - 1)
         search = shoal.NearestNeighbors(k, **metric)
         _use(search, X)
         search.kneighbors(X[:1])
         search.radius_neighbors(X[:5])
         _use(shoal.HDBSCAN(k, **metric), X)
-    for X in _both((40_000, 3)):  # a tree that is built in parts
+    for X in both_types((40_000, 3)):  # a tree that is built in parts
         _use(shoal.NearestNeighbors(), X)
     # The prefilter in float32, in 16 bits, and in two passes.
     widths = LONG_ROW_COLUMNS - 4, LONG_ROW_COLUMNS + 16, 2 * TWO_PASS_COLUMNS
-    for d, fitted_dtype, query_dtype, k in product(widths, _DTYPES, _DTYPES, ks):
-        search = shoal.NearestNeighbors(k).fit(_rows(3000, d, fitted_dtype, apart=0))
-        for queries in _rows(1, d, query_dtype), _rows(100, d, query_dtype):
+    for d, fitted_dtype, query_dtype, k in product(widths, DTYPES, DTYPES, ks):
+        search = shoal.NearestNeighbors(k).fit(blobs(3000, d, fitted_dtype, apart=0))
+        for queries in blobs(1, d, query_dtype), blobs(100, d, query_dtype):
             search.kneighbors(queries)
             search.radius_neighbors(queries)
-    for X in _both((100, 3), (2000, 3)):
+    for X in both_types((100, 3), (2000, 3)):
         _use(shoal.SpectralClustering(6, random_state=0), X)
         _use(shoal.SpectralClustering(6, affinity="rbf", random_state=0), X)
         distances = squareform(pdist(X)).astype(X.dtype)
@@ -193,19 +173,19 @@ def _neighbours() -> None:
     _approximate_neighbours()
 
 
-def _dbscan() -> None:
-    for X, metric in product(_both((100, 3), (1000, 40)), _METRICS):
+def dbscan() -> None:
+    for X, metric in product(both_types((100, 3), (1000, 40)), _METRICS):
         _use(shoal.DBSCAN(**metric), X)
-    for dtype in _DTYPES:
-        _use(shoal.DBSCAN(), _sparse(300, 400, dtype))
-    _use(shoal.DBSCAN(metric="precomputed"), _sparse(300, 300, np.float64))
+    for dtype in DTYPES:
+        _use(shoal.DBSCAN(), sparse(300, 400, dtype))
+    _use(shoal.DBSCAN(metric="precomputed"), sparse(300, 300, np.float64))
 
 
-def _communities() -> None:
-    for X in _both((MAX_EXACT_ROWS + 50, 20)):
+def communities() -> None:
+    for X in both_types((MAX_EXACT_ROWS + 50, 20)):
         _use(shoal.Leiden(n_clusters=6, random_state=0), X)
         shoal.HDBSCAN(algorithm="approximate").fit(X)
-    _use(shoal.Leiden(affinity="precomputed", random_state=0), _sparse(300, 300, np.float64))
+    _use(shoal.Leiden(affinity="precomputed", random_state=0), sparse(300, 300, np.float64))
 
 
 def _approximate_neighbours() -> None:
@@ -218,7 +198,7 @@ def _approximate_neighbours() -> None:
     rng = np.random.default_rng(0)
     wide = rng.standard_normal((n, 4)) @ rng.standard_normal((4, 512))
     wide[0] = wide[1]
-    for dtype in (*_DTYPES, np.float16, np.int8, np.uint8):
+    for dtype in (*DTYPES, np.float16, np.int8, np.uint8):
         X = (8 * wide + 64).clip(0, 127).astype(dtype)
         search = shoal.NearestNeighbors(10, algorithm="approximate", random_state=0).fit(X)
         search.kneighbors(X[:1])
@@ -228,24 +208,24 @@ def _approximate_neighbours() -> None:
         descend(plain_points(X), np.arange(n, dtype=np.int32), lists, np.ones(n, bool))
 
 
-def _maps() -> None:
-    for X in _both((200, 3), (2000, 20)):
+def maps() -> None:
+    for X in both_types((200, 3), (2000, 20)):
         shoal.UMAP(n_epochs=2, random_state=0).fit(X).transform(X[:5] + 1)
 
 
-def _scores() -> None:
-    dense = _both((200, 3), (200, LEAST_COLUMNS_FOR_BLAS))
-    for X in [*dense, *(_sparse(300, 400, t) for t in _DTYPES)]:
+def scores() -> None:
+    dense = both_types((200, 3), (200, LEAST_COLUMNS_FOR_BLAS))
+    for X in [*dense, *(sparse(300, 400, t) for t in DTYPES)]:
         for metric in _METRICS:
             shoal.evaluate(X, np.arange(X.shape[0]) % 4, **metric)
-    for X in _both((200, 3)):
+    for X in both_types((200, 3)):
         shoal.evaluate(squareform(pdist(X)).astype(X.dtype), X[:, 0] > 2, metric="precomputed")
 
 
-def _factors() -> None:
-    missing = (np.where(X > 6, np.nan, X) for X in _both((200, 20), (600, 100)))
-    sparse = (_sparse(300, 80, dtype) for dtype in _DTYPES)
-    for X in [*_both((200, 20), (600, 300)), *missing, *sparse]:
+def factors() -> None:
+    missing = (np.where(X > 6, np.nan, X) for X in both_types((200, 20), (600, 100)))
+    csr = (sparse(300, 80, dtype) for dtype in DTYPES)
+    for X in [*both_types((200, 20), (600, 300)), *missing, *csr]:
         for loss, k, alpha in product(("frobenius", "kullback-leibler"), (3, 20), (0, 0.01)):
             model = shoal.NMF(k, beta_loss=loss, alpha_W=alpha, max_iter=8, random_state=0)
             model.fit(X).transform(X)
@@ -254,30 +234,3 @@ def _factors() -> None:
         model = shoal.Recommender(k, kind=kind, random_state=0).fit(pairs, 1 + pairs.sum(1) % 5)
         model.predict(pairs), model.recommend([0], 3), model.similar([0], 3)
         model.recommend_for([0, 1], [1, 2], 3)
-
-
-def _command() -> None:
-    entries = np.random.default_rng(0).integers(60, size=(1000, 2))
-    entries = np.column_stack([entries, 1 + entries.sum(axis=1) % 5])
-    with tempfile.TemporaryDirectory() as name:
-        table, page = Path(name) / "table.csv", Path(name) / "report.html"
-        for n, d, apart in (300, 3, 3), (6000, 2, 9), (6000, 8, 1), (600, 100, 1):
-            np.savetxt(table, _rows(n, d, apart=apart), "%.4f", ",")
-            found = shoal.cluster(table)
-            found.report(page), found.predict(table)
-            # Some rows lie apart, so that a refit finds a new group.
-            later = _rows(n, d, apart=apart) - 20 * (np.arange(n) % 9 == 0)[:, None]
-            found.compare(later), shoal.cluster(later, like=found).summary
-        corners = _rows(240, 12, apart=0) + 7 * np.eye(12)[np.arange(240) % 12]
-        shoal.cluster(corners, 12).report(page)  # groups that only a UMAP layout shows
-        for kind in "ratings", "counts":
-            tastes = shoal.factor(entries, kind=kind, layout="long")
-            tastes.report(page), tastes.recommend(0)
-
-
-def compile_part(part: str) -> str:
-    """Run one part without a word, in a process of its own, and give back its name."""
-    logging.getLogger("shoal").setLevel(logging.ERROR)
-    warnings.simplefilter("ignore")
-    globals()[f"_{part}"]()
-    return part
