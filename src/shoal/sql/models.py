@@ -46,6 +46,11 @@ def scale_exponents(model: Any, width: int) -> np.ndarray:
     return np.full(width, getattr(model, "measure", model).space.exponent)
 
 
+def _groups_of(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """As in `predict`, a label beyond the ranks is noise."""
+    return groups[np.minimum(labels, len(groups) - 1)]
+
+
 def _nearest_point(
     query: Query,
     row: list[str],
@@ -61,13 +66,13 @@ def _nearest_point(
     # `Measure.points` gives unit vectors one more axis, on which fitted zero rows lie.
     point += ["0e0"] * (points.coordinates.shape[1] - len(point))
     distance = partial(rdist, query.dialect, measure.metric.p, measure.rdist_power)
-    points = Points(flushed(points.coordinates), groups[points.labels])
+    points = Points(flushed(points.coordinates), _groups_of(points.labels, groups))
     label = nearest(query, point, points, lambda gaps: as_cost(distance(gaps)), finish)
     if is_zero is None:
         return label
     # A zero row is equally far from every point, so the model is asked which it takes.
     [own] = model.predict(np.zeros((1, len(row))))
-    return f"CASE WHEN {is_zero} THEN {groups[own]} ELSE {label} END"
+    return f"CASE WHEN {is_zero} THEN {_groups_of(own, groups)} ELSE {label} END"
 
 
 def _centres(
