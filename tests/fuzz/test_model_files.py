@@ -144,6 +144,9 @@ def check_changed(name, changes, path):
             return
         assert repr(model).encode()
         assert shoal.load(model.save(path)).summary == model.summary
+        if isinstance(model, shoal.Clustering):
+            with suppress(InputError):
+                assert model.to_sql("data", "postgres").startswith("SELECT")
         if name in OWN_FILES:
             use_own_file(model, name)
             return

@@ -2,6 +2,7 @@
 
 import unicodedata
 
+import duckdb
 import numpy as np
 import polars as pl
 import pytest
@@ -140,3 +141,28 @@ def test_a_tick_box_that_is_blank_is_an_answer(agrees):
     rows = pl.DataFrame({"a": ["x", None] * 20, "b": [None, 1] * 20, "age": [20, 60, 21, 62] * 10})
     model = shoal.cluster(rows, 2, "classes")
     assert -1 not in agrees(model, pl.concat([rows, rows.clear(1)]))
+
+
+@pytest.mark.parametrize(
+    "kind", ["numeric(8, 2)", "real", "smallint", "varchar(9)", "char(9)", "money"]
+)
+def test_postgresqls_own_types(postgres, kind):
+    rows = pl.DataFrame({"spend": [10, 11, 12, 1500, 1600, None], "shop": [*"aaabbb"]})
+    model = shoal.cluster(rows, 2, "kmeans", columns="spend,shop")
+    postgres.load(rows)
+    postgres.connection.execute(
+        f"DROP TYPE IF EXISTS shop; CREATE TYPE shop AS ENUM ('a', 'b'); ALTER TABLE data "
+        f"ALTER spend TYPE {kind} USING spend::{kind}, ALTER shop TYPE shop USING shop::shop"
+    )
+    assert postgres.run(model.to_sql("data", "postgres"))[-1][1] == model.labels.tolist()
+
+
+def test_a_file_as_duckdb_reads_it(tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text("member,visits\n" + "yes,1\nno,2\nno,3\n" * 5)
+    model = shoal.cluster(path, 2, "kmeans", columns="member")
+    with duckdb.connect() as connection:
+        connection.read_csv(path).create_view("data")
+        result = connection.sql(model.to_sql("data"))
+        assert result.types[0] == "BOOLEAN"
+        assert [row[-1] for row in result.fetchall()] == model.labels.tolist()

@@ -90,7 +90,8 @@ def _scaled(query: Query, scaling: Scaling, value: str, dtype: str, exponent: in
     if math.isfinite(scaling.high):
         scaled = dialect.least([scaled, number(scaling.high)])
     # To the last digit as `predict` has it, since latent classes know a filled cell by its value.
-    fill = scaling.apply(np.array([np.nan])).astype(dtype).item()
+    with np.errstate(over="ignore"):  # It is then clipped, or else refused.
+        fill = scaling.apply(np.array([np.nan])).astype(dtype).item()
     return f"CASE WHEN {value} IS NULL THEN {number(fill)} ELSE {scaled} END"
 
 

@@ -34,16 +34,15 @@ class Range:
     def words(self, table: Table) -> str:
         column = self.column
         feature = Feature(column)
-        values = feature.values()
-        inside = values[self.holds(values)]
-        if column.scores and len(inside):
+        if column.scores and len(inside := column.values[self.holds(column.values)]):
             return self._answers(table, inside.min(), inside.max())
-        if len(inside) and inside.min() == inside.max():
-            if inside[0] == 0 == self.up_to == values.min() and not feature.is_yes_no:
-                return f"no {column.label}"
-            is_step = self.up_to - self.over == 1 and (values == np.floor(values)).all()
-            if is_step or feature.is_yes_no:
-                return f"{column.label} is {feature.show(inside[0], _DIGITS)}"
+        if list(self.fields().values()) == [0] and feature.is_yes_no:
+            return f"{column.label} is {int(self.over == 0)}"
+        if self.up_to == 0 == np.nanmin(column.values):
+            return f"no {column.label}"
+        is_step = self.up_to - self.over == 1 and self.up_to.is_integer()
+        if is_step and not (feature.values() % 1).any():
+            return f"{column.label} is {feature.show(self.up_to, _DIGITS)}"
         limits = self.fields().items()
         said = (f"{name.replace('_', ' ')} {feature.show(one, _DIGITS)}" for name, one in limits)
         return f"{column.label} {' and '.join(said)}"

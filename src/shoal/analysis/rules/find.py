@@ -52,22 +52,26 @@ def find_rules(
         return []
     rng = np.random.default_rng(0)
     everyone = _drawn(np.arange(len(labels)), weights, _INSIDE + _OUTSIDE, rng)
-    masses = np.ones(len(labels)) if weights is None else weights
+    total = len(labels) if weights is None else float(weights.sum())
     rules = []
     for group in profiles.groups:
         is_inside = labels == group.number
-        mass = float(masses[group.rows].sum())
+        mass = _mass(is_inside, weights)
         conditions: list[Condition] = []
         if mass > 0:
             inside = _drawn(group.rows, weights, _INSIDE, rng)
             outside = everyone[~is_inside[everyone]][:_OUTSIDE]
             if len(outside) < _INSIDE:  # The group is most of the table.
                 outside = _drawn(np.flatnonzero(~is_inside), weights, _INSIDE, rng)
-            weight = (masses.sum() - mass) / max(len(outside), 1) / (mass / len(inside))
+            weight = (total - mass) / max(len(outside), 1) / (mass / len(inside))
             sample = Sample(np.concatenate([inside, outside]), len(inside), weight)
             conditions = best_rule(_telling_columns(profiles, group), sample)
-        rules.append(_counted(table, group, conditions, is_inside, masses))
+        rules.append(_counted(table, group, conditions, is_inside, weights))
     return rules
+
+
+def _mass(is_counted: np.ndarray, weights: np.ndarray | None) -> float:
+    return float(np.count_nonzero(is_counted) if weights is None else weights[is_counted].sum())
 
 
 def _drawn(
@@ -98,13 +102,13 @@ def _counted(
     group: Group,
     conditions: list[Condition],
     is_inside: np.ndarray,
-    masses: np.ndarray,
+    weights: np.ndarray | None,
 ) -> Rule:
     meets = np.ones(len(is_inside), bool)
     for condition in conditions:
         meets &= condition.holds(condition.column.values)
     is_right = meets & is_inside
-    right = float(masses[is_right].sum())
+    right = _mass(is_right, weights)
     return Rule(
         group=group.number,
         conditions=conditions,
@@ -112,8 +116,8 @@ def _counted(
         matches=int(np.count_nonzero(meets)),
         right=int(np.count_nonzero(is_right)),
         size=len(group.rows),
-        precision=right / (float(masses[meets].sum()) or 1.0),
-        recall=right / (float(masses[is_inside].sum()) or 1.0),
+        precision=right / (_mass(meets, weights) or 1.0),
+        recall=right / (_mass(is_inside, weights) or 1.0),
     )
 
 
