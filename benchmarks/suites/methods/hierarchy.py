@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 
 import numpy as np
 from scipy.cluster import hierarchy
@@ -109,6 +110,20 @@ def _large() -> Iterator[list[str]]:
     ]
 
 
+def _tails() -> Iterator[list[str]]:
+    yield ["workload", "50,000 rows", "200,000 rows", "growth", "MB", "answer"]
+    for method, tails in product(("complete", "average"), ("light", "heavy")):
+        rng = np.random.default_rng(1)
+        X = rng.normal(size=(200_000, 5))
+        if tails == "heavy":
+            X /= rng.normal(size=(len(X), 1))
+        shoal.linkage(X[:20_000], method)
+        _, short, _ = measure(partial(shoal.linkage, X[:50_000], method))
+        matrix, long, megabytes = measure(partial(shoal.linkage, X, method))
+        cells = duration(short), duration(long), f"{long / short:.1f}×", f"{megabytes:.0f}"
+        yield [f"{method}, {tails} tails", *cells, _branch_is_exact(X, matrix, method)]
+
+
 _METHOD = "`shoal.linkage` on float64 rows. Sorted heights are compared to 1e-8."
 
 SECTIONS = [
@@ -175,5 +190,12 @@ SECTIONS = [
         "Hierarchies of many rows",
         "Each is timed once. The goals are the times of peers on far fewer rows.",
         table=_large,
+    ),
+    Section(
+        "linkage-tails",
+        "Heavy tails",
+        "Five columns of Gaussian or multivariate Cauchy rows, timed once. No peer has the memory "
+        "for these. Quadratic time would grow 16×.",
+        table=_tails,
     ),
 ]

@@ -216,6 +216,22 @@ def test_large_merges_are_deferred_when_tails_are_heavy(method, max_left, monkey
     assert_same(linkage(X, method), hierarchy.linkage(X, method))
 
 
+@pytest.mark.parametrize("method", PAIRWISE)
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock", "chebyshev"])
+def test_long_lists_with_copies_and_one_giant_cluster(method, metric, monkeypatch):
+    """Lists long enough to be cut into runs, and generic rounds that keep the largest cluster."""
+    monkeypatch.setattr(reciprocal_nn, "_MAX_CLUSTERS_LEFT", 0)
+    monkeypatch.setattr(reciprocal_nn, "_CLUSTERS_PER_PAIR", 8)
+    monkeypatch.setattr(choose, "MAX_ROWS_WITHOUT_KDTREE", 0)
+    monkeypatch.setattr(choose, "_CLUSTERS_FOR_MATRIX", 4)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2400, 3)) / rng.normal(size=(2400, 1))
+    X = np.vstack([X, X[:300], X[:40]])
+    ours = linkage(X, method, metric=metric)
+    theirs = hierarchy.linkage(X, method, metric=metric)
+    np.testing.assert_allclose(hierarchy.cophenet(ours), hierarchy.cophenet(theirs), rtol=1e-9)
+
+
 @pytest.mark.parametrize("method", LINKAGES)
 def test_wide_rows_with_duplicates(method):
     X = noise(200, 40)[np.random.default_rng(0).integers(200, size=1100)]

@@ -9,7 +9,7 @@ clusters, and the search skips a node whose bound is no better than the nearest 
 
 For average, weighted and complete linkage, the distance between the centres is itself a lower
 bound, because a norm is convex. Each cluster that passes it is then measured from its members
-(`point_lists.py`).
+(`list_distances.py`).
 
 A cluster's number is its slot in the tree. Some functions take `members` beside the store that
 holds it, because Numba drops the branches for None only when it is an argument.
@@ -50,14 +50,21 @@ from shoal.core.simd.intrinsics import (
 )
 from shoal.core.simd.vector import Vec
 from shoal.methods.hierarchy.agglomerative.centres import merge_centres
-from shoal.methods.hierarchy.agglomerative.point_lists import (
-    PointLists,
-    concatenate_lists,
+from shoal.methods.hierarchy.agglomerative.largest_cluster import (
+    LargestCluster,
+    has_met_largest,
+    largest_slot,
+    record_merge,
+    sum_to_largest,
+)
+from shoal.methods.hierarchy.agglomerative.list_distances import (
     distance_to_list,
     pack_list,
+    pack_runs,
     packing_space,
 )
-from shoal.methods.hierarchy.lance_williams import Rule, merge_fraction, ward_weight
+from shoal.methods.hierarchy.agglomerative.point_lists import PointLists, join_lists
+from shoal.methods.hierarchy.lance_williams import Rule, ward_weight
 
 Neighbour = tuple[int, float]  # a slot, and the distance to it
 
@@ -76,6 +83,7 @@ class CentroidTree(NamedTuple):
     weights: Array  # by slot: its Ward weight
     max_weights: Array  # by node: no weight under it is greater. Merges only lower the weights.
     members: PointLists | None  # None if the rule uses centres
+    largest: LargestCluster
     max_size: float  # no merge may have more rows than this
 
 
@@ -84,7 +92,7 @@ class CentroidTreeWorkspace(NamedTuple):
 
     stack: Array  # the nodes yet to be visited
     bounds: Array  # the lower bound of each of those
-    query: Array  # a packet of centres, or one cluster's packed members
+    query: Array  # a packet of centres, or one cluster's packed members and their runs
 
 
 def new_workspace(clusters: CentroidTree, max_points: int) -> CentroidTreeWorkspace:
@@ -179,11 +187,36 @@ def _lower_bounds(
 
 
 @inline
+def _from_members(
+    clusters: CentroidTree,
+    members: PointLists,
+    slot: int,
+    packed: Array,
+    runs: Array,
+    other: int,
+    limit: float,
+) -> float:
+    """The distance between two clusters or, if that is `limit` or more, any number that is too."""
+    rule = clusters.rule
+    first = as_int(clusters.first_points[other])
+    weight = 1.0  # of all pairs together
+    if not (rule.farthest or rule.ignores_sizes):
+        weight = item(clusters.sizes, slot) * item(clusters.sizes, other)
+    largest = largest_slot(clusters.largest)
+    if slot == largest or other == largest:
+        smaller = first if slot == largest else as_int(clusters.first_points[slot])
+        return sum_to_largest(clusters.inner, clusters.largest, members, smaller) / weight
+    total = distance_to_list(clusters.inner, rule, members, packed, runs, first, limit * weight)
+    return total / weight
+
+
+@inline
 def _search_leaf(
     clusters: CentroidTree,
     members: PointLists | None,
     slot: int,
     packed: Array,
+    runs: Array,
     leaf: int,
     best: Neighbour,
 ) -> Neighbour:
@@ -197,10 +230,7 @@ def _search_leaf(
         distance = extract_lane(bounds, lane)  # exact, if the rule uses centres
         if other != slot and distance < limit:
             if members is not None:
-                first = as_int(clusters.first_points[other])
-                distance = distance_to_list(
-                    clusters.inner, clusters.rule, members, packed, first, limit
-                )
+                distance = _from_members(clusters, members, slot, packed, runs, other, limit)
             if distance < limit:
                 neighbour = other
                 limit = distance
@@ -232,10 +262,19 @@ def nearest(
     """The nearest neighbour of one cluster, searching outwards from its own leaf."""
     tree = clusters.tree
     packed = workspace.query
-    if members is not None:
-        packed = packed[: pack_list(members, clusters.first_points[slot], packed)]
+    runs = workspace.query
     neighbour = slot
     distance = np.inf
+    if members is not None:
+        first = as_int(clusters.first_points[slot])
+        largest = largest_slot(clusters.largest)
+        length = 0 if slot == largest else pack_list(members, first, packed)
+        packed, runs = packed[:length], runs[length:]
+        d = members.points.shape[1]
+        runs = runs[: pack_runs(clusters.inner, clusters.rule, d, packed, runs)]
+        if slot != largest and has_met_largest(clusters.largest, first):  # likely still nearest
+            neighbour = largest
+            distance = _from_members(clusters, members, slot, packed, runs, largest, np.inf)
     ancestor = tree.first_leaf + slot // LEAF  # all under it is searched, or on the stack
     workspace.stack[0] = ancestor
     workspace.bounds[0] = 0.0
@@ -249,7 +288,9 @@ def nearest(
             if node >= tree.first_leaf:
                 leaf = node - tree.first_leaf
                 best = neighbour, distance
-                neighbour, distance = _search_leaf(clusters, members, slot, packed, leaf, best)
+                neighbour, distance = _search_leaf(
+                    clusters, members, slot, packed, runs, leaf, best
+                )
                 continue
             lanes = _ALL_LANES
         else:  # go up by one fan
@@ -294,9 +335,12 @@ def merge(clusters: CentroidTree, members: PointLists | None, kept: int, removed
     merge_centres(rule, clusters.centres, clusters.sizes, kept, removed)
     clusters.weights[kept] = ward_weight(rule, a + b)
     if members is not None:
-        first, second = clusters.first_points[kept], clusters.first_points[removed]
-        fractions = merge_fraction(rule, a, b), merge_fraction(rule, b, a)
-        concatenate_lists(members, first, second, fractions)
+        first = as_int(clusters.first_points[kept])
+        second = as_int(clusters.first_points[removed])
+        record_merge(
+            clusters.inner, clusters.largest, members, clusters.first_points, kept, removed
+        )
+        join_lists(rule, members, first, second, b < a)
 
 
 @routine

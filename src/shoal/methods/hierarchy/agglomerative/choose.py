@@ -230,7 +230,7 @@ def _on_point_lists(data: MeasuredRows, rule: Rule, sizes: Array) -> Edges:
     inner = data.measure.inner
     order = build_tree(data.points).order  # so that a cluster's points lie together in memory
     points = read_only(data.points.take(order, axis=0))
-    lists = new_point_lists(points, data.takes_root(rule.averages))
+    lists = new_point_lists(rule, points, sizes[order], data.takes_root(rule.averages))
     early_merges, first_points, sizes = merge_in_rounds(
         inner, rule, lists, points, sizes[order], target=_CLUSTERS_FOR_MATRIX
     )

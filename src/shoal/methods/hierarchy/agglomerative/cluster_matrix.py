@@ -37,7 +37,7 @@ class GroupedPoints(NamedTuple):
 
     points: Array
     panels: Array  # the same points, packed
-    weights: Array
+    weights: Array  # adding up to 1 in each cluster
     labels: Array  # the cluster of each
     root: bool  # distances are norms, and not rdist
 
@@ -127,7 +127,9 @@ def cluster_distances(inner: Any, rule: Rule, lists: PointLists, first_points: A
     if pruned:
         fill_farthest_rdist(inner, points[: starts[pruned]], starts[: pruned + 1], square)
     if pruned < m:
-        grouped = GroupedPoints(points, panels_of(points), lists.weights[order], labels, lists.root)
+        weights = lists.weights[order]
+        weights /= np.bincount(labels, weights)[labels]
+        grouped = GroupedPoints(points, panels_of(points), weights, labels, lists.root)
         _fill_from_all_pairs(inner, rule, grouped, starts, pruned, square)
     mirror_upper(square)
     return square

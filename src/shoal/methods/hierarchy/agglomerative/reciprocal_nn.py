@@ -41,8 +41,12 @@ from shoal.methods.hierarchy.agglomerative.centroid_tree import (
     too_large,
 )
 from shoal.methods.hierarchy.agglomerative.generic import merge_nearest_pairs, new_heap
+from shoal.methods.hierarchy.agglomerative.largest_cluster import (
+    keep_largest_cluster,
+    no_largest_cluster,
+)
 from shoal.methods.hierarchy.agglomerative.point_lists import PointLists
-from shoal.methods.hierarchy.lance_williams import Rule
+from shoal.methods.hierarchy.lance_williams import RULES, Rule
 from shoal.methods.hierarchy.union_find import (
     TASK,
     Edges,
@@ -117,6 +121,7 @@ def _rebuild(
         weights=weights,
         max_weights=max_weights,
         members=members,
+        largest=no_largest_cluster(),
         max_size=max_size,
     )
     return clusters, state
@@ -205,6 +210,10 @@ def _reciprocal_round(clusters: CentroidTree, state: RoundState) -> Edges | None
 def _generic_round(clusters: CentroidTree, state: RoundState, n_points: int) -> Edges:
     """Run the generic algorithm until half of the clusters are gone, or all merges are deferred."""
     m, d = state.centres.shape
+    if clusters.members is not None and clusters.rule == RULES["average"]:
+        slot = int(state.sizes.argmax())
+        largest = keep_largest_cluster(clusters.members, slot, int(state.first_points[slot]))
+        clusters = clusters._replace(largest=largest)
     heap = new_heap(state.distances, state.neighbours)
     edges = new_edges(m // 2 if m > _MAX_CLUSTERS_TO_FINISH else m - 1)
     run = partial(merge_nearest_pairs, clusters, new_workspace(clusters, n_points), heap, edges)
