@@ -1,10 +1,10 @@
-"""Writes docs/benchmarks.md: the method, the headline chart and the worst ratios of all pages."""
+"""Writes docs/benchmarks.md: the method, the headline charts and the worst ratios of all pages."""
 
 import re
 from typing import NamedTuple
 
 from benchmarks import page
-from benchmarks.charts import strips
+from benchmarks.charts import differences, strips
 from benchmarks.harness import ROUNDS
 
 #: The rows of the headline chart, and the sections whose races each shows.
@@ -36,6 +36,13 @@ JOBS = {
     "NMF": ["nmf"],
     "recommender": ["recommender"],
 }
+#: The kinds of set in the chart of answers.
+_KINDS = {
+    "narrow": "tables under 60 columns",
+    "wide": "wide tables and images",
+    "sentence vectors": "sentence embeddings",
+    "shapes": "synthetic shapes",
+}
 _WORST = 10
 
 _TEXT = """# Benchmarks
@@ -43,6 +50,11 @@ _TEXT = """# Benchmarks
 ![Speed-ups of each job](charts/headline.svg)
 
 Each dot is a workload. The bar and the number are the geometric mean.
+
+![Answers beside the usual recipes](charts/answers.svg)
+
+Each dot is a labelled public set. The bar and the numbers are means. shoal's score was designed
+with these sets in view, and the recipes were not. [Answers](benchmarks/answers.md) has the method.
 
 | page | sections |
 |---|---|
@@ -94,7 +106,27 @@ def _races(name: str) -> list[_Race]:
     return found
 
 
+def _answers() -> dict[str, list[tuple[float, float]]]:
+    """shoal's ARI and each recipe's, by kind of set. A row of means ends and names each kind."""
+    lines = page.read("answers")["answers"].splitlines()
+    header, _, *rows = (line[2:-2].split(" | ") for line in lines if line.startswith("| "))
+    ours = header.index("ARI")
+    pairs = {}
+    sets: list[list[str]] = []
+    for cells in rows:
+        if not cells[0].startswith("**"):
+            sets.append(cells)
+            continue
+        kind = _KINDS[cells[0].strip("*").partition(":")[0]]
+        for column in range(header.index("best level") + 1, len(header)):
+            scores = [(float(one[ours]), float(one[column])) for one in sets]
+            pairs[f"{kind}: beside {header[column]}"] = scores
+        sets = []
+    return pairs
+
+
 def write() -> None:
+    differences(page.DOCS / "charts" / "answers.svg", _answers())
     names = [name for name in page.PAGES if page.read(name)]
     races = sorted(race for name in names for race in _races(name))
     jobs = {job: [r.ratio for r in races if r.section in keys] for job, keys in JOBS.items()}

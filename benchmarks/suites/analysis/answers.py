@@ -36,7 +36,7 @@ class Outcome(NamedTuple):
     kind: str
     answer: float
     best_level: float
-    recipe: float
+    recipes: list[float]
     measures: list[Measures]
     candidates: list[float]
 
@@ -72,6 +72,18 @@ def _best_silhouette(X: np.ndarray) -> np.ndarray:
     return max(models, key=lambda model: shoal.silhouette_score(sample, model.labels_)).predict(X)
 
 
+def _hdbscan(X: np.ndarray) -> np.ndarray:
+    return shoal.HDBSCAN(min_cluster_size=15).fit_predict(X)
+
+
+def _leiden(X: np.ndarray) -> np.ndarray:
+    return shoal.Leiden(resolution=1, random_state=0).fit_predict(X)
+
+
+#: What people run when they don't know k.
+_RECIPES = {"k-means": _best_silhouette, "HDBSCAN": _hdbscan, "Leiden": _leiden}
+
+
 def _outcome(one: Labelled, found: shoal.Clustering) -> Outcome:
     findings = found._findings
     choice = findings.choice
@@ -82,7 +94,7 @@ def _outcome(one: Labelled, found: shoal.Clustering) -> Outcome:
         kind=one.kind,
         answer=ari(one.truth, found.labels),
         best_level=max(ari(one.truth, level.labels) for level in found.levels),
-        recipe=ari(one.truth, _best_silhouette(findings.matrix)),
+        recipes=[ari(one.truth, recipe(findings.matrix)) for recipe in _RECIPES.values()],
         measures=[scored.measures for scored in ranked],
         candidates=[ari(truth, np.append(s.candidate.labels, -1 - specks)) for s in ranked],
     )
@@ -100,13 +112,13 @@ def _held_out(outcomes: list[Outcome]) -> np.ndarray:
 
 
 def _answers() -> Iterator[list[str]]:
-    yield ["set", "classes", "k", "method", "ARI", "held out", "best level", "best silhouette"]
+    yield ["set", "classes", "k", "method", "ARI", "held out", "best level", *_RECIPES]
     outcomes, described = [], []
     for one in _sets():
         found = shoal.cluster(one.rows)
         outcomes.append(_outcome(one, found))
         described.append([one.name, str(len(np.unique(one.truth))), str(found.k), found.method])
-    columns = [(one.answer, one.best_level, one.recipe) for one in outcomes]
+    columns = [(one.answer, one.best_level, *one.recipes) for one in outcomes]
     scores = np.insert(columns, 1, _held_out(outcomes), axis=1)
     for kind in dict.fromkeys(sorted((one.kind for one in outcomes), key=_ORDER.index)):
         rows = [index for index, one in enumerate(outcomes) if one.kind == kind]
@@ -158,8 +170,10 @@ SECTIONS = [
         'are given as frames. "Held out" is the ARI of the candidate that wins when the score\'s '
         "four weights are fitted on all the other sets. The form of the score, and its other "
         "constants, were chosen with all of these sets in view, so even that flatters it a little. "
-        '"Best level" is the best of the levels that are offered, and the last column is k-means '
-        "with the best silhouette for k from 2 to 20.",
+        '"Best level" is the best of the levels that are offered, and the last columns are the '
+        "usual recipes, run by shoal's estimators on the same prepared rows: k-means with the best "
+        "silhouette for k from 2 to 20, HDBSCAN with clusters of 15 rows or more and its noise as "
+        "one group, and Leiden at resolution 1.",
         table=_answers,
     ),
     Section(
