@@ -8,8 +8,8 @@ import polars as pl
 
 from shoal.analysis.compare import summary as words
 from shoal.analysis.compare.changes import Changes
-from shoal.analysis.compare.histograms import QUANTILES
-from shoal.analysis.compare.shifts import Shift, bin_text, level_texts
+from shoal.analysis.compare.histograms import QUANTILES, bin_text
+from shoal.analysis.compare.shifts import Shift, level_texts
 from shoal.analysis.compare.significance import shares
 from shoal.analysis.privacy import Names
 from shoal.report.drafts import Writer
@@ -207,7 +207,6 @@ def _misfits(changes: Changes) -> Section:
         lead,
         "misfits",
         rows=rows.to_dicts(),
-        has_ids=bool(rows["id"].count()),
         nearest=nearest,
         rest=changes.misfits.rows - len(listed),
     )
@@ -221,6 +220,9 @@ def _moves(changes: Changes) -> Section | None:
     flows = moves.flows
     between = [(a, b, n) for (a, b), n in flows.items() if None not in (a, b) and a != b]
     between.sort(key=lambda flow: -flow[2])
+
+    def name_of(group: Any) -> str:
+        return names.get(group, f"group {group}")  # Old labels may name one that is gone.
 
     def turnover(group: int) -> dict[str, Any]:
         return {
@@ -245,9 +247,7 @@ def _moves(changes: Changes) -> Section | None:
         "moves",
         ("comparison.js",) if people else (),
         groups=[turnover(group.number) for group in changes.groups[:_MOST_GROUPS]],
-        flows=[
-            (names.get(a or 0, a), names.get(b or 0, b), n) for a, b, n in between[:_MOST_FLOWS]
-        ],
+        flows=[(name_of(a), name_of(b), n) for a, b, n in between[:_MOST_FLOWS]],
         more_flows=len(between) > _MOST_FLOWS,
         search={"people": people, "names": names, "unlisted": len(moves.rows) - len(people)},
     )

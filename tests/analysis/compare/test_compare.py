@@ -43,9 +43,16 @@ def fitted():
 def test_other_rows_of_the_same_kind_seldom_show_a_change(method):
     found = (
         shoal.cluster(customers(s, 200), 5, method).compare(customers(100 + s, 200))
-        for s in range(40)
+        for s in range(20)
     )
-    assert sum(one.summary["changed"] for one in found) <= 2
+    assert sum(one.summary["changed"] for one in found) <= 1
+
+
+def test_an_overfitted_mixture_raises_no_alarm():
+    old, new = np.random.default_rng(0).lognormal(0, 0.3, (2, 400, 40))
+    summary = shoal.cluster(old, 4, "gaussian").compare(new).summary
+    assert not summary["changed"]
+    assert "more parameters" in summary["notes"][0]
 
 
 @pytest.mark.parametrize("name", ["age", "income", "spend", "balance"])

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from shoal.analysis.compare.histograms import NumberHistograms, Strata
+from shoal.analysis.compare.histograms import NumberHistograms, Strata, bin_text
 from shoal.analysis.compare.significance import rank_deviates, share_deviates
 
 COUNTS = st.lists(st.integers(5, 60), min_size=4, max_size=4)
@@ -51,3 +51,19 @@ def test_histograms_are_those_of_the_definition(cells):
     assert found.counts[0].sum() == len(cells)
     is_enough = np.count_nonzero(~np.isnan(values)) >= 5
     assert found.medians[-1, 0] == (np.nanmedian(values) if is_enough else 0)
+
+
+def test_a_bin_is_named_by_what_it_holds():
+    values = np.array([[0] * 50 + [1] * 30 + list(range(2, 22))], float)
+    edges = NumberHistograms.of(
+        ["x"], values, Strata.of(np.zeros(100, int), np.empty(0, int), None)
+    ).edges[0]
+    texts = [bin_text(edges, int(np.searchsorted(edges, x))) for x in (-1, 0, 0.5, 1, 5, 99)]
+    assert texts == [
+        "under 0",
+        "equal to 0",
+        "over 0, under 1",
+        "equal to 1",
+        "over 1, up to 7",
+        "over 17",
+    ]

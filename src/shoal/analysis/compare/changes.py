@@ -23,6 +23,10 @@ from shoal.tables.columns.prepare import TextStep
 from shoal.tables.table import Reading
 
 _FEW_ROWS = 30
+# A fit draws its borders where its own rows happen to leave room, so those rows' statistics in a
+# group are further from new rows' than sampling alone explains. Variances are multiplied by this.
+_FIT_INFLATION = 1.5
+_OVERFITTED = 3  # parameters for each row, from which the user is told
 _OLDER_MODEL = (
     "This model is from before release 0.4, and holds no histograms. So only the sizes and the "
     "overall medians of the numbers that formed the groups are compared: not categories, missing "
@@ -130,7 +134,7 @@ def find_changes(
     else:
         compared = set(new.values)
         pair = _histograms(saved.reference, new)
-        shifts = column_shifts(pair)
+        shifts = column_shifts(pair, _inflation(saved))
     moves = ids.moves()
     return Changes(
         saved=saved,
@@ -153,11 +157,29 @@ def _fitted_rows(saved: SavedClustering) -> int:
     return max(saved.recorded("rows", 0), sum(saved.summary["sizes"]), 1)
 
 
+def _parameters_a_row(saved: SavedClustering) -> float:
+    """Of a mixture, whose components mould themselves to their rows. Centres do so far less."""
+    model = saved.model
+    if (covariances := getattr(getattr(model, "parts", None), "covariances", None)) is not None:
+        own = covariances[:1] if model.parts.pooled else covariances  # type: ignore[attr-defined]
+        return own.size / (covariances.ndim - 1) / _fitted_rows(saved)
+    return np.size(getattr(model, "probabilities", ())) / _fitted_rows(saved)
+
+
+def _inflation(saved: SavedClustering) -> float:
+    return _FIT_INFLATION * (1 + _parameters_a_row(saved))
+
+
 def _limits(saved: SavedClustering, new: NewRows) -> Iterable[str]:
     if saved.reference is None:
         yield _OLDER_MODEL
     if min(new.rows, _fitted_rows(saved)) < _FEW_ROWS:
         yield "With so few rows, only a very large change can be told from chance."
+    if _parameters_a_row(saved) > _OVERFITTED:
+        yield (
+            "The model has more parameters than its rows could settle, so any new rows fall "
+            "otherwise among its groups. Only large changes in sizes and within groups are named."
+        )
     if len(new.labels) < new.rows:
         yield (
             f"The columns were compared on a random sample of {len(new.labels):,} rows. "
@@ -203,7 +225,7 @@ def _fitted_sizes(saved: SavedClustering, new: NewRows) -> Array:
 
 def _groups(saved: SavedClustering, new: NewRows, shifts: list[Shift]) -> list[GroupChange]:
     fitted = _fitted_sizes(saved, new)
-    directions = size_changes(fitted[:, :-1], new.sizes[:, :-1])
+    directions = size_changes(fitted[:, :-1], new.sizes[:, :-1], _inflation(saved))
     sizes = saved.summary["sizes"]
     # The reference may be of a sample, or of groups without their size limits.
     before = shares(fitted) if new.is_weighted else np.array(sizes) / _fitted_rows(saved)
@@ -233,5 +255,5 @@ def _misfits(saved: SavedClustering, new: NewRows) -> Misfits:
         allowed += TAIL * fitted + len(saved.numbers)
         share += (1 - share) * extents.beyond
     rows = int(new.misfit_counts.sum())
-    is_more = has_risen(allowed, fitted, rows, new.rows)
+    is_more = has_risen(allowed, fitted, rows, new.rows, _inflation(saved))
     return Misfits(rows, rows / new.rows, float(share), is_more, new.misfits)

@@ -16,6 +16,7 @@ from shoal.core.rows import Array
 from shoal.tables.columns.answers import is_no_answer
 from shoal.tables.columns.classify import category
 from shoal.tables.columns.prepare import level_key
+from shoal.tables.wording import amount
 
 FEWEST = 5
 """The fewest fitted rows that a stored level, median or group's histogram may stand for."""
@@ -100,6 +101,30 @@ def _edges(values: Array) -> Array:
     is_tied = np.diff(quantiles, axis=1) == 0
     starts_tie = np.pad(is_tied, ((0, 0), (0, 1))) & ~np.pad(is_tied, ((0, 0), (1, 0)))
     return np.sort(quantiles + np.where(starts_tie, -margins, margins), axis=1)
+
+
+def edge_text(edges: Array, at: int) -> str:
+    """The quantile that an edge of one column lies beside."""
+    is_zero = abs(edges[at]) <= 3 * _ROUNDING**2 * np.abs(edges).max() + 1e-299
+    return amount(0 if is_zero else edges[at], 5)
+
+
+def bin_text(edges: Array, first: int, last: int | None = None) -> str:
+    """The values in one of a column's bins, or in a run of them."""
+    last = first if last is None else last
+
+    def is_below(at: int) -> bool:
+        is_tied = at + 1 < len(edges) and edge_text(edges, at) == edge_text(edges, at + 1)
+        return is_tied and edges[at] < edges[at + 1]
+
+    parts = []
+    if first > 0:
+        parts.append(("from" if is_below(first - 1) else "over", edge_text(edges, first - 1)))
+    if last < len(edges):
+        parts.append(("under" if is_below(last) else "up to", edge_text(edges, last)))
+    if len(parts) == 2 and parts[0][1] == parts[1][1]:
+        return f"equal to {parts[0][1]}"
+    return ", ".join(map(" ".join, parts))
 
 
 def _median_and_mean(values: Array, rows: Array, weights: Array | None) -> Array:

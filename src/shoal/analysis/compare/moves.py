@@ -41,10 +41,13 @@ class OldLabels:
 
         def pieces() -> Iterator[tuple[Table, Array]]:
             tables: Iterable[Table]
-            if isinstance(data, Path) and (large := find_large(data, Reading())):
-                tables = (piece.read() for piece in large.open(None).pieces)
-            else:
-                tables = [read_table(data, Reading())]
+            try:
+                if isinstance(data, Path) and (large := find_large(data, Reading())):
+                    tables = (piece.read() for piece in large.open(None).pieces)
+                else:
+                    tables = [read_table(data, Reading())]
+            except InputError as error:  # It would seem to be about the new rows.
+                raise InputError(f"The old labels can't be read. {error}") from error
             return ((table, _groups_in(table, saved)) for table in tables if table.height)
 
         return cls(pieces, is_given)

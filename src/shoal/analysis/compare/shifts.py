@@ -6,7 +6,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from shoal.analysis.compare.histograms import FEWEST, CategoryHistogram, NumberHistograms
+from shoal.analysis.compare.histograms import (
+    FEWEST,
+    CategoryHistogram,
+    NumberHistograms,
+    bin_text,
+    edge_text,
+)
 from shoal.analysis.compare.significance import (
     critical,
     masses,
@@ -15,7 +21,7 @@ from shoal.analysis.compare.significance import (
     shares,
 )
 from shoal.core.rows import Array
-from shoal.tables.wording import amount, shorten
+from shoal.tables.wording import shorten
 
 # The chance of a false alarm is shared out: among all columns overall; among all columns in all
 # groups; and each for the groups' sizes and for the rows that fit no group. A higher one finds
@@ -23,9 +29,6 @@ from shoal.tables.wording import amount, shorten
 OVERALL_ALPHA = 0.025
 WITHIN_ALPHA = 0.003
 COUNT_ALPHA = 0.003
-# A fit draws its borders where its own rows happen to leave room, so those rows' statistics in a
-# group are further from new rows' than sampling alone explains. Variances are multiplied by this.
-FIT_INFLATION = 1.5
 _COMMON_VALUE = 0.2  # A bin with this share of a number column holds one value, such as 0.
 _TAIL_BINS = 4  # on each side, which show a change of spread
 
@@ -82,13 +85,13 @@ class Pair(NamedTuple):
     groups: list[int]
 
 
-def column_shifts(pair: Pair) -> list[Shift]:
-    """The strongest first."""
+def column_shifts(pair: Pair, inflation: float) -> list[Shift]:
+    """The strongest first. `inflation` multiplies the variances within groups."""
     columns = max(len(pair.categories) + (len(pair.numbers[0].names) if pair.numbers else 0), 1)
     scopes = [_Scope([None], OVERALL_ALPHA / columns, 1.0)]
     if len(pair.groups) > 1:
         alpha = WITHIN_ALPHA / columns / len(pair.groups)
-        scopes.append(_Scope(list(pair.groups), alpha, FIT_INFLATION))
+        scopes.append(_Scope(list(pair.groups), alpha, inflation))
     found: list[Shift] = []
     for scope in scopes:
         found += _number_shifts(*pair.numbers, scope) if pair.numbers else ()
@@ -147,32 +150,11 @@ def _number_shifts(old: NumberHistograms, new: NumberHistograms, scope: _Scope) 
             text = bin_text(edges, bins[0])
             if has_spread and not is_common[column].any():
                 bins = [*range(_TAIL_BINS), *range(-_TAIL_BINS, 0)]
-                text = f"outside {amount(edges[_TAIL_BINS - 1])} to {amount(edges[-_TAIL_BINS])}"
+                text = (
+                    f"outside {edge_text(edges, _TAIL_BINS - 1)} to {edge_text(edges, -_TAIL_BINS)}"
+                )
             was, now = (float(shares(one[:, place, column])[bins].sum()) for one in (before, after))
             yield Shift(*about, "share", text, was, now, strength)
-
-
-def bin_text(edges: Array, first: int, last: int | None = None) -> str:
-    """The values in a run of a number column's bins."""
-    last = first if last is None else last
-    low, high = (
-        "" if not 0 <= at < len(edges) else amount(0 if _is_zero(edges, at) else edges[at], 4)
-        for at in (first - 1, last)
-    )
-    if not low or not high:
-        is_below_tie = not low and last + 1 < len(edges) and _is_point(edges, last + 1)
-        return f"over {low}" if low else f"{'under' if is_below_tie else 'up to'} {high}"
-    return f"equal to {low}" if low == high else f"over {low}, up to {high}"
-
-
-def _is_zero(edges: Array, at: int) -> bool:
-    return bool(abs(edges[at]) <= 1e-11 * np.abs(edges).max() + 1e-299)
-
-
-def _is_point(edges: Array, place: int) -> bool:
-    """Whether a bin holds one value."""
-    width = edges[place] - edges[place - 1]
-    return bool(width <= 3e-6 * abs(edges[place]) or _is_zero(edges, place))
 
 
 def _category_shifts(
@@ -207,15 +189,15 @@ def level_texts(histogram: CategoryHistogram) -> list[str]:
     return [*(f"“{shorten(level)}”" for level in histogram.levels), "rare or new", "missing"]
 
 
-def size_changes(old: Array, new: Array) -> Array:
+def size_changes(old: Array, new: Array, inflation: float) -> Array:
     """From powers by groups: 1 where a group's share has risen, -1 where it has fallen, else 0."""
-    deviates = share_deviates(old, new) / FIT_INFLATION**0.5
+    deviates = share_deviates(old, new) / inflation**0.5
     groups = int(np.count_nonzero(masses(old)))
     return np.sign(deviates) * (np.abs(deviates) > critical(COUNT_ALPHA, groups))
 
 
-def has_risen(before: float, fitted: float, after: float, rows: float) -> bool:
+def has_risen(before: float, fitted: float, after: float, rows: float, inflation: float) -> bool:
     """Whether `after` of the new `rows` are more than `before` of the `fitted` ones explain."""
     old = np.array([[before, max(fitted - before, 0)]])
     new = np.array([[after, rows - after]])
-    return bool(share_deviates(old, new)[0] / FIT_INFLATION**0.5 > critical(COUNT_ALPHA, 1))
+    return bool(share_deviates(old, new)[0] / inflation**0.5 > critical(COUNT_ALPHA, 1))

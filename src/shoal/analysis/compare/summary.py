@@ -14,6 +14,7 @@ from shoal.tables.wording import amount, count, listing, shorten
 _WIDTH = 88
 _MOST_LINES = 8  # of each list on the terminal
 _MOST_GROUPS = 20
+_IN_A_HEADLINE = 3  # columns
 DIRECTIONS = {1: "grew", -1: "shrank", 0: ""}
 
 
@@ -27,7 +28,7 @@ def column_labels(changes: Changes) -> dict[str, str]:
 
 def headline(changes: Changes) -> str:
     if shifted := changes.shifted:
-        if len(shifted) > 3:
+        if len(shifted) > _IN_A_HEADLINE:
             return f"{len(shifted):,} of {len(changes.compared):,} columns have shifted"
         labels = column_labels(changes)
         verb = "has" if len(shifted) == 1 else "have"
@@ -41,6 +42,10 @@ def verdict(changes: Changes) -> str:
     """What has changed by more than chance, in a few sentences."""
     shifted, compared = len(changes.shifted), count(len(changes.compared), "column")
     sentences = [f"Of the {compared} compared, {shifted or 'none'} shifted by more than chance."]
+    if shifted > _IN_A_HEADLINE:
+        labels = column_labels(changes)
+        clearest = [labels[name] for name in changes.shifted[:_IN_A_HEADLINE]]
+        sentences.append(f"The clearest are {listing(clearest)}.")
     if changes.has_other_subjects:
         sentences.append("The texts are on other subjects, or in other proportions.")
     for direction in (1, -1):
@@ -48,7 +53,7 @@ def verdict(changes: Changes) -> str:
             groups = f"Group{'s' * (len(numbers) > 1)} {listing(numbers)}"
             sentences.append(f"{groups} {DIRECTIONS[direction]}.")
     if not any(group.direction for group in changes.groups):
-        sentences.append("The groups' shares are as before.")
+        sentences.append("No group grew or shrank by more than chance.")
     if changes.misfits.has_risen:
         sentences.append("More rows than before fit no group.")
     return " ".join(sentences)
@@ -75,7 +80,7 @@ def shift_parts(shift: Shift, changes: Changes) -> tuple[str, str, str]:
 
 def shift_text(shift: Shift, changes: Changes) -> str:
     measure, before, after = shift_parts(shift, changes)
-    return f"{measure} {after}, was {before}"
+    return f"{measure}{':' * (shift.measure == 'share')} {after}, was {before}"
 
 
 def move_counts(moves: Moves) -> dict[str, int]:

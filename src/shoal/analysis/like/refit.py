@@ -35,6 +35,7 @@ _LEAST_OVERLAP = 0.3
 _LEAST_SIMILARITY = 0.75
 _VOTERS = 10
 _VOTES = 3
+_MAJORITY = 0.6  # With less, large groups would swallow small ones where all overlap.
 _SAME_ROWS = "These are the rows that the model was fitted to, so its groups are kept as they are."
 
 
@@ -195,7 +196,8 @@ def _voted(job: ClusteringJob, rows: Array, labels: Array) -> Array:
         support = (votes[:, :, None] == votes[:, None, :]).sum(axis=2)
         voted = votes[np.arange(len(votes)), support.argmax(axis=1)]
         # A group that is smaller than a neighbourhood would be outvoted wherever it lies.
-        labels = np.where(np.bincount(labels)[labels] > 2 * _VOTERS, voted, labels)
+        is_large = np.bincount(labels)[labels] > 2 * _VOTERS
+        labels = np.where(is_large & (support.max(axis=1) > _MAJORITY * _VOTERS), voted, labels)
     return labels
 
 
