@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from shoal.analysis.grouped_rows import ratio
 from shoal.analysis.privacy import shown_texts
 from shoal.analysis.profiles import Feature, features_of
 from shoal.analysis.totals import Totals
@@ -49,10 +50,6 @@ class Figures:
         return self.mean_text(self.means[group]), self.total_text(self.totals[group]), share
 
 
-def _ratio(top: Any, bottom: Any) -> Array:
-    return np.asarray(top / np.where(bottom != 0, bottom, np.nan))
-
-
 def figures_of(totals: Totals) -> list[list[Figures]]:
     """For each described column, those of its features."""
 
@@ -63,10 +60,10 @@ def figures_of(totals: Totals) -> list[list[Figures]]:
         return Figures(
             feature,
             "rate" if is_rate else "mean",
-            _ratio(sums, known),
+            ratio(sums, known),
             sums,
-            _ratio(sums, 0.0 if has_both_signs else total),
-            float(_ratio(total, known.sum())),
+            ratio(sums, 0.0 if has_both_signs else total),
+            float(ratio(total, known.sum())),
             total,
         )
 

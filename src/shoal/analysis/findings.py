@@ -209,16 +209,15 @@ class Ready(NamedTuple):
     done: dict[str, list[Note]]
     truth: EncodedLabels | None
     kind: str = "rows"
-
-    def settled(self, request: Request) -> Request:
-        """The request with the metric that the kind calls for."""
-        return replace(request, metric="haversine") if self.kind == "places" else request
-
     population: int = 0
     """The rows of the whole file, if the table is a sample of them."""
     by_classes: bool = False
     """Whether the columns were prepared for latent classes, which an open method then becomes."""
     selection_notes: tuple[Note, ...] = ()
+
+    def settled(self, request: Request) -> Request:
+        """The request with the metric that the kind calls for."""
+        return replace(request, metric="haversine") if self.kind == "places" else request
 
     @property
     def blank_rows(self) -> np.ndarray:

@@ -18,7 +18,7 @@ SHARES = (0.1, 0.5, 0.9)
 _BLOCK_CELLS = 1_000_000  # More spare a wide table calls to NumPy, and take 16 bytes each.
 
 
-def ratio(top: Array, bottom: Array | float) -> Array:
+def ratio(top: Array | float, bottom: Array | float) -> Array:
     """NaN where there is nothing to divide by."""
     return np.asarray(top / np.where(bottom != 0, bottom, np.nan))
 

@@ -187,7 +187,7 @@ class Clustering:
     def memberships(self, data: Any, **reading: Any) -> np.ndarray:
         """New rows by groups: the share of each row that belongs to each group. See `predict`.
 
-        For the methods `"soft"`, `"fuzzy"` and `"gaussian"`. A row's shares add up to 1.
+        For the methods `"soft"`, `"fuzzy"`, `"gaussian"` and `"classes"`. Each row adds up to 1.
         """
         return self._predictor.memberships(self._label(data, reading))
 

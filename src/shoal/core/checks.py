@@ -33,7 +33,7 @@ _MOST_ROWS = 2**31 - 2**10
 
 
 def check_count(name: str, value: Any, least: int = 1) -> int:
-    """A whole number of at least `reduce_min`."""
+    """A whole number of at least `least`."""
     is_integer = type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool))
     if not is_integer or value < least:
         raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
@@ -41,9 +41,16 @@ def check_count(name: str, value: Any, least: int = 1) -> int:
 
 
 def check_amount(name: str, value: Any, least: float = 0.0) -> float:
-    """A finite number of at least `reduce_min`."""
+    """A finite number of at least `least`."""
     if not isinstance(value, (float, int, Real)) or not least <= float(value) < math.inf:
         raise InputError(f"{name} must be a finite number of {least:g} or more, not {value!r}.")
+    return float(value)
+
+
+def check_positive(name: str, value: Any) -> float:
+    """A finite number above 0."""
+    if check_amount(name, value) == 0:
+        raise InputError(f"{name} must be above 0.")
     return float(value)
 
 

@@ -13,7 +13,9 @@ The last two work on columns of text in Polars, and do not use this module.
 """
 
 from contextlib import suppress
+from decimal import Decimal
 from itertools import repeat
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -21,11 +23,17 @@ import numpy as np
 from shoal.core.rows import Array
 
 
-def _is_missing(value: Any) -> bool:
+def is_missing(value: Any) -> bool:
+    """None, NaN, NaT or pandas' NA."""
     try:
         return value is None or bool(value != value)
     except TypeError:  # pandas' NA has no truth value
         return True
+
+
+def is_number(value: Any) -> bool:
+    """A real number of any type. A boolean is a category."""
+    return isinstance(value, Real | Decimal) and not isinstance(value, bool)
 
 
 def code_objects(values: Array, dtype: type) -> tuple[list[Any], Array]:
@@ -33,7 +41,7 @@ def code_objects(values: Array, dtype: type) -> tuple[list[Any], Array]:
 
     None, NaN and NA get -1. A value that can't be hashed raises `TypeError`.
     """
-    distinct = [value for value in dict.fromkeys(values) if not _is_missing(value)]
+    distinct = [value for value in dict.fromkeys(values) if not is_missing(value)]
     with suppress(TypeError):
         distinct = sorted(distinct)
     code_of = {value: code for code, value in enumerate(distinct)}

@@ -9,14 +9,13 @@ Users' pickles name `Coding`, `Levels` and `Range`, so their module, names and f
 """
 
 from collections.abc import Iterator
-from decimal import Decimal
 from itertools import repeat
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from shoal.core.checks import as_rows
+from shoal.core.codes import is_missing, is_number
 from shoal.core.distances import dense_rows
 from shoal.core.errors import CellError, InputError
 from shoal.core.frames import as_numbers, columns_named, is_plain_array, unmasked
@@ -35,7 +34,7 @@ class Levels(NamedTuple):
     def encode(self, cells: Array, unseen: float) -> Array:
         """Each cell's place, or NaN if it is missing."""
         values = cells.tolist()
-        places = dict.fromkeys(filter(_is_missing, set(values)), np.nan) | self.places
+        places = dict.fromkeys(filter(is_missing, set(values)), np.nan) | self.places
         return np.fromiter(map(places.get, values, repeat(unseen)), np.float64, len(values))
 
 
@@ -75,19 +74,11 @@ class Coding(NamedTuple):
         else:
             values = _numbers(cells, place)
             values = values if column is None else column.encode(values)
-        is_missing = np.isnan(values)
-        if is_missing.any() and not self.allows_missing:
+        is_nan = np.isnan(values)
+        if is_nan.any() and not self.allows_missing:
             holds = 'NaN or no value. The Hamming distance needs one, but metric="gower" does not'
-            raise CellError(holds, int(is_missing.argmax()), place)
-        return np.where(is_missing, MISSING, values)
-
-
-def _is_missing(cell: Any) -> bool:
-    return cell is None or type(cell).__name__ == "NAType" or bool(cell != cell)
-
-
-def _is_number(cell: Any) -> bool:
-    return isinstance(cell, Real | Decimal) and not isinstance(cell, bool)
+            raise CellError(holds, int(is_nan.argmax()), place)
+        return np.where(is_nan, MISSING, values)
 
 
 def _columns(X: Any) -> Iterator[Array]:
@@ -126,9 +117,9 @@ def _numbers(cells: Array, place: int) -> Array:
         return np.asarray(lengths / np.timedelta64(1, "s"))
     if cells.dtype == object:
         for row, cell in enumerate(cells):
-            if not (_is_number(cell) or _is_missing(cell)):
+            if not (is_number(cell) or is_missing(cell)):
                 raise CellError(f"{cell!r}, but the fitted column held numbers", row, place)
-        cells = np.array([np.nan if _is_missing(cell) else cell for cell in cells], np.float64)
+        cells = np.array([np.nan if is_missing(cell) else cell for cell in cells], np.float64)
     values = np.asarray(cells, np.float64)
     if (is_infinite := np.isinf(values)).any():
         row = int(is_infinite.argmax())
@@ -141,10 +132,10 @@ def _fit_levels(cells: Array, place: int, is_categorical: bool) -> Levels | None
     if cells.dtype != object:
         return None
     try:
-        levels = [cell for cell in dict.fromkeys(cells.tolist()) if not _is_missing(cell)]
+        levels = [cell for cell in dict.fromkeys(cells.tolist()) if not is_missing(cell)]
     except TypeError as error:
         raise InputError(f"Column {place} must hold numbers or categories: {error}.") from error
-    if levels and not is_categorical and all(map(_is_number, levels)):
+    if levels and not is_categorical and all(map(is_number, levels)):
         return None
     return Levels({level: float(position) for position, level in enumerate(levels)})
 

@@ -96,11 +96,16 @@ def _coded_rows(estimator: Any, X: Any, fitting: bool) -> Rows | None:
         estimator._coding = coding
     elif "_coding" not in known:
         return None
+    check_columns(estimator, X, fitting)
+    return as_rows(rows if fitting else estimator._coding.encode(X))
+
+
+def check_columns(estimator: Any, X: Any, fitting: bool) -> None:
+    """Record or check the columns' count and names, whatever their cells hold."""
     try:
         validate_data(estimator, X, skip_check_array=True, reset=fitting)
     except ValueError as error:
         raise InputError(str(error)) from error
-    return as_rows(rows if fitting else estimator._coding.encode(X))
 
 
 def _validated(estimator: Any, X: Any, fitting: bool, sparse: bool) -> Any:

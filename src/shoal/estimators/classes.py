@@ -6,14 +6,20 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from shoal.core.blocks import Block, LazyBlocks
 from shoal.core.checks import as_weights, check_amount, check_clusters, check_count
 from shoal.core.errors import InputError
 from shoal.core.rows import Array, Rows
 from shoal.estimators import mixed_frames
-from shoal.estimators.base import all_or_nothing, fitted_columns_named, is_dask, seed_from
+from shoal.estimators.base import (
+    all_or_nothing,
+    check_columns,
+    fitted_columns_named,
+    is_dask,
+    seed_from,
+)
 from shoal.estimators.large import Like, RowWork, all_rows, checked_block, each_row
 from shoal.estimators.mixed_frames import Category
 from shoal.methods.classes.fit import ClassSettings, fit_classes
@@ -152,10 +158,7 @@ class LatentClasses(DensityMixin, BaseEstimator):
         return block, names, categories
 
     def _check_columns(self, table: Any, fitting: bool) -> None:
-        try:
-            validate_data(self, table, reset=fitting, skip_check_array=True)
-        except ValueError as error:
-            raise InputError(str(error)) from error
+        check_columns(self, table, fitting)
         if not table.shape[1]:
             raise InputError(
                 f"There are no columns: 0 feature(s) (shape={table.shape}) while a minimum of 1 "

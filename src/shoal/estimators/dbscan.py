@@ -6,15 +6,15 @@ from typing import Any, Self
 
 from scipy.sparse import issparse
 
-from shoal.core.checks import as_weights, check_amount, check_count
+from shoal.core.checks import as_weights, check_count, check_positive
 from shoal.core.coding import picked_cells
-from shoal.core.errors import InputError, warn
+from shoal.core.errors import warn
 from shoal.core.metrics import METRICS, usual_name
 from shoal.core.neighbours.index import fit_index
 from shoal.core.neighbours.stored import stored_distances
 from shoal.core.rows import Array, Csr, Rows, to_scipy
 from shoal.estimators.base import all_or_nothing, checked_rows, fitted_columns_named
-from shoal.estimators.graph import ByNeighbours
+from shoal.estimators.by_neighbours import ByNeighbours
 from shoal.estimators.neighbours import checked_metric, metric_tags
 from shoal.methods.dbscan.fit import DbscanSettings, fit_dbscan, fit_foreign, fit_graph
 from shoal.methods.dbscan.model import CoreColumns, CoreRows
@@ -88,9 +88,7 @@ class DBSCAN(ByNeighbours):
     @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit an array, a frame, a sparse matrix or a square matrix of distances."""
-        eps = check_amount("eps", self.eps)
-        if eps == 0:
-            raise InputError("eps must be above 0.")
+        eps = check_positive("eps", self.eps)
         min_samples = check_count("min_samples", self.min_samples)
         metric = any_metric(self.metric, None)
         if metric.name == "hamming" and self.metric_params:  # only SciPy weighs the columns

@@ -1,25 +1,35 @@
-"""The `HDBSCAN` and `SpectralClustering` estimators."""
+"""The `HDBSCAN` and `SpectralClustering` estimators.
+
+Users' pickles name both classes by this module, so they stay in it together.
+"""
 
 import math
 from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import coo_array, issparse
-from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.neighbors import BallTree, KDTree
 from sklearn.utils.validation import check_is_fitted
 
-from shoal.core.checks import as_rows, check_amount, check_choice, check_clusters, check_count
+from shoal.core.checks import (
+    as_rows,
+    check_amount,
+    check_choice,
+    check_clusters,
+    check_count,
+    check_positive,
+)
 from shoal.core.errors import CellError, InputError
 from shoal.core.memory import require_memory
 from shoal.core.metrics import COLUMNWISE_METRICS, Metric, usual_name
 from shoal.core.neighbours.index import Index, fit_index
-from shoal.core.neighbours.model import NearestLabel, nearest_label
+from shoal.core.neighbours.model import nearest_label
 from shoal.core.neighbours.stored import stored_distances
 from shoal.core.pairwise.precomputed import check_square
 from shoal.core.rows import Array, Csr, Rows, take, to_scipy
 from shoal.core.space import Space, Sphere
 from shoal.estimators.base import all_or_nothing, checked_rows, fitted_columns_named, seed_from
+from shoal.estimators.by_neighbours import ByNeighbours, affinity_tags
 from shoal.estimators.neighbours import checked_metric, metric_tags
 from shoal.estimators.verbose import prints_progress
 from shoal.methods.graph import hdbscan, spectral
@@ -48,45 +58,6 @@ _TAKE_KEYWORDS = (
     "mahalanobis",
 )
 _TREES = {"kd_tree": KDTree, "ball_tree": BallTree}
-
-
-class ByNeighbours(ClusterMixin, BaseEstimator):
-    """The base of the estimators whose model labels a new row by the fitted rows near it."""
-
-    _model: Any
-    _is_approximate = False  # whether the fit was on approximate neighbours
-
-    def predict(self, X: Any) -> Array:
-        """The label of each row's nearest fitted row."""
-        rows, _ = checked_rows(
-            self, X, fitting=False, sparse=True, keep_compact=self._is_approximate
-        )
-        with fitted_columns_named(self):
-            if issparse(X) and isinstance(self._model, NearestLabel) and self._model.rows is None:
-                return self._model.predict_stored(stored_distances(X))
-            return self._predict_rows(rows)
-
-    def _predict_rows(self, rows: Rows) -> Array:
-        if self._is_approximate:
-            return self._model.predict(rows, approximate=True)
-        return self._model.predict(rows)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_model")
-
-
-def affinity_tags(tags: Any, affinity: Any, metric: Any) -> Any:
-    """scikit-learn's tags for an estimator that takes rows, or a sparse or dense graph."""
-    is_given = affinity == "precomputed"
-    tags = metric_tags(tags, "precomputed" if is_given else metric)
-    tags.input_tags.sparse |= is_given
-    return tags
-
-
-def _positive(name: str, value: Any) -> float:
-    if check_amount(name, value) == 0:
-        raise InputError(f"{name} must be above 0.")
-    return float(value)
 
 
 def _suits_tree(metric: Foreign, algorithm: str) -> bool:
@@ -193,7 +164,7 @@ class HDBSCAN(ByNeighbours):
         return hdbscan.HdbscanSettings(
             least,
             samples,
-            _positive("alpha", self.alpha),
+            check_positive("alpha", self.alpha),
             check_choice("cluster_selection_method", method, ("eom", "leaf")) == "leaf",
             bool(self.allow_single_cluster),
             check_amount("cluster_selection_epsilon", self.cluster_selection_epsilon),
@@ -430,7 +401,7 @@ class SpectralClustering(ByNeighbours):
         check_choice("algorithm", self.algorithm, ("exact", "approximate"))
         is_rbf = self.affinity == "rbf" or (self.affinity == "auto" and self.gamma is not None)
         if self.gamma is not None:
-            (_positive if is_rbf else check_amount)("gamma", self.gamma)
+            (check_positive if is_rbf else check_amount)("gamma", self.gamma)
         itself = int(self.affinity == _GIVEN_NEIGHBOURS)  # counted there, as in scikit-learn
         return spectral.SpectralSettings(
             check_clusters(self.n_clusters, n),

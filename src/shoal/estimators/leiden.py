@@ -6,7 +6,7 @@ from shoal.core.checks import check_amount, check_choice, check_clusters, check_
 from shoal.core.errors import warn
 from shoal.core.neighbours.index import fit_index
 from shoal.estimators.base import all_or_nothing, checked_rows, fitted_columns_named, seed_from
-from shoal.estimators.graph import ByNeighbours, affinity_tags
+from shoal.estimators.by_neighbours import ByNeighbours, affinity_tags
 from shoal.estimators.neighbours import checked_metric
 from shoal.methods.graph.leiden.fit import LeidenSettings, fit_graph, fit_rows
 from shoal.methods.hierarchy.approximation import checked_algorithm

@@ -1,15 +1,18 @@
-"""Tables of categories and numbers as rows of numbers, in which a category is its level's code."""
+"""Tables of categories and numbers as rows of numbers, in which a category is its level's code.
+
+This is how `LatentClasses` reads a table. Its levels are sorted or keep a declared order, and it
+refuses times. The Gower and Hamming distances take times and ignore order: see `core/coding.py`.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, timedelta
-from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from shoal.core.checks import as_rows
-from shoal.core.codes import code_objects
+from shoal.core.codes import code_objects, is_number
 from shoal.core.errors import CellError, InputError
 from shoal.core.frames import as_numbers
 from shoal.core.rows import Array, Rows
@@ -100,7 +103,7 @@ def read_category(column: Any, name: Any) -> Category | None:
         if isinstance(level, complex):
             raise InputError(f"Complex data not supported, as in column {name!r}.")
     is_declared = hasattr(column.dtype, "ordered")
-    if not is_declared and category.levels and all(map(_is_number, category.levels)):
+    if not is_declared and category.levels and all(map(is_number, category.levels)):
         return None
     return category
 
@@ -112,10 +115,6 @@ def _hashed(column: Any, name: Any) -> Category:
         raise TypeError(
             f"In column {name!r}, each argument must be a string or a number: {error}."
         ) from None
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Number) and not isinstance(value, bool)
 
 
 def in_order(levels: list[Any], is_ordered: bool) -> list[Any]:

@@ -25,6 +25,7 @@ from shoal.core.metrics import Metric, metric_for
 from shoal.core.pool import serial_blas, spans
 from shoal.core.rows import Array, read_only
 from shoal.core.space import Space, fit_space
+from shoal.methods.evaluation.labels import rows_by_label
 from shoal.methods.kmeans.model import KMeansModel
 
 LEAST_ROWS = 5
@@ -202,25 +203,20 @@ def _first_copies(points: Array, labels: Array, rng: Generator) -> Array:
     return is_first
 
 
-def _members(numbers: Array) -> list[Array]:
-    """For each number from 0 to the highest, the places that hold it."""
-    order = np.argsort(numbers.astype(np.min_scalar_type(numbers.max())), kind="stable")
-    ends = np.bincount(numbers).cumsum().tolist()
-    return [order[start:end] for start, end in zip([0, *ends], ends, strict=False)]
-
-
 def _means(points: Array, cells: Array, count: int) -> Array:
     if points.shape[1] < _FEW_COLUMNS:
         sums = np.column_stack([np.bincount(cells, column, count) for column in points.T])
     else:
-        sums = np.array([np.einsum("ij->j", points[rows], dtype=float) for rows in _members(cells)])
+        sums = np.array(
+            [np.einsum("ij->j", points[rows], dtype=float) for rows in rows_by_label(cells)]
+        )
     return sums / np.bincount(cells)[:, None]
 
 
 def _nearest_own(points: Array, labels: Array, prototypes: Array, groups: Array) -> Array:
     """The nearest prototype of each point's own group. Means suit the Euclidean distance."""
     nearest = np.empty(len(points), np.intp)
-    for rows, own in zip(_members(labels), _members(groups), strict=False):
+    for rows, own in zip(rows_by_label(labels), rows_by_label(groups), strict=False):
         origin = prototypes[own[0]]
         offsets = prototypes[own] - origin
         scores = (points[rows] - origin) @ offsets.T - np.einsum("ij,ij->i", offsets, offsets) / 2
@@ -242,7 +238,7 @@ def _halved(
     points: Array, cells: Array, blamed: Array, is_first: Array, rng: Generator
 ) -> tuple[Array, Array]:
     """Halve the `blamed` cells that are large enough. Returns all cells, and the halved ones."""
-    members = _members(cells)
+    members = rows_by_label(cells)
     sizes = np.bincount(cells[is_first])
     parents = blamed[sizes[blamed] >= 2 * LEAST_ROWS]
     cells = cells.copy()

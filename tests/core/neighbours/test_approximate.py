@@ -264,8 +264,9 @@ def test_the_estimate_of_the_exact_search(monkeypatch):
         rows = np.broadcast_to(np.int8(0), (n, d))
         return fit_index(rows, METRICS["cosine"])
 
-    assert choose.exact_runs_for_minutes(index(1_000_000, 384))
-    assert not choose.exact_runs_for_minutes(index(30_000, 384))
+    assert choose.exact_seconds(index(1_000_000, 384)) > 120
+    assert choose.exact_seconds(index(30_000, 384)) < 120
+    assert choose.approximation_pays(index(1_000_000, 384))
     assert choose.approximation_pays(index(50_000, 64))
     assert not choose.approximation_pays(
         fit_index(as_rows(latent(50_000, 3)), METRICS["euclidean"])

@@ -14,7 +14,6 @@ from shoal import HDBSCAN, AgglomerativeClustering, InputError, SpectralClusteri
 from shoal.core.checks import as_rows
 from shoal.core.metrics import metric_for
 from shoal.core.neighbours import graph as graph_module
-from shoal.core.neighbours.graph import neighbour_graph
 from shoal.core.neighbours.index import fit_index
 from shoal.methods import table
 from shoal.methods.hierarchy import approximation
@@ -48,17 +47,16 @@ def small_matrix(monkeypatch):
 @pytest.mark.parametrize("seed", range(5))
 def test_a_complete_graph_gives_the_exact_tree(rule, metric, seed, small_matrix):
     X = np.random.default_rng(seed).normal(size=(16, 8))
-    index = index_of(X, metric)
-    tree = approximate.graph_linkage(index, neighbour_graph(index, 15), rule)
+    tree = approximate.approximate_linkage(index_of(X, metric), rule)
     np.testing.assert_allclose(tree.to_scipy(), linkage(X, rule, metric))
 
 
 @pytest.mark.parametrize("k", [1, 3, 15, 40])
 @pytest.mark.parametrize("rule", LINKAGES)
-def test_any_graph_gives_a_whole_tree(rule, k, small_matrix):
+def test_any_graph_gives_a_whole_tree(rule, k, small_matrix, monkeypatch):
     X, truth = blobs(600, 20, apart=30)
-    index = index_of(X)
-    tree = approximate.graph_linkage(index, neighbour_graph(index, k), rule)
+    monkeypatch.setattr(approximate, "N_NEIGHBOURS", k)
+    tree = approximate.approximate_linkage(index_of(X), rule)
     assert is_valid_linkage(tree.to_scipy())
     assert is_monotonic(tree.to_scipy())
     assert adjusted_rand_score(tree.cut(20), truth) == 1

@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from shoal import ConvergenceWarning, InputError, NearestNeighbors, SpectralClustering
 from shoal.methods import table
-from shoal.methods.graph.affinity import neighbour_graph
+from shoal.methods.graph.affinity import self_tuning_graph
 
 
 def fit(X, k, **options):
@@ -33,7 +33,7 @@ def check_embedding(embedding, weights, slack):
 def test_the_embedding_matches_a_dense_solver(n, d, k, gap, tol, slack):
     X = np.random.default_rng(0).uniform(size=(n, d)) * np.linspace(1, 3, d)
     X[:, 0] += gap * (np.arange(n) % 3)
-    weights = neighbour_graph(*NearestNeighbors(10).fit(X).kneighbors()).toarray()
+    weights = self_tuning_graph(*NearestNeighbors(10).fit(X).kneighbors()).toarray()
     check_embedding(fit(X, k, eigen_tol=tol).embedding_, weights, slack)
 
 

@@ -14,8 +14,9 @@ from shoal.core.blocks import Block
 from shoal.core.linalg import leading_axes
 from shoal.core.rows import Array, read_only
 from shoal.methods import table
+from shoal.methods.evaluation.labels import by_first_appearance
 from shoal.methods.graph import condensed_tree
-from shoal.methods.graph.leiden.communities import Partition, leiden, merged, renumbered, singletons
+from shoal.methods.graph.leiden.communities import Partition, leiden, merged, singletons
 from shoal.methods.graph.leiden.network import contract
 from shoal.methods.graph.leiden.search import merge_down
 from shoal.methods.kmeans.fit import KMeansSettings, fit_kmeans
@@ -70,7 +71,7 @@ class Candidate:
     @cached_property
     def partition(self) -> bytes:
         """The same for candidates that have the same groups, whatever their numbers."""
-        return hashlib.sha1(renumbered(self.labels + 1)[0].tobytes()).digest()
+        return hashlib.sha1(by_first_appearance(self.labels + 1)[0].tobytes()).digest()
 
 
 class Families:

@@ -19,8 +19,7 @@ from shoal.analysis.choice.candidates import Candidate
 from shoal.analysis.choice.graph import NARROW_COLUMNS, RowGraph
 from shoal.analysis.choice.separation import Separation, measure_separation
 from shoal.analysis.trust.stability import adjusted_rand
-from shoal.methods.evaluation.labels import crosstab
-from shoal.methods.graph.leiden.communities import renumbered
+from shoal.methods.evaluation.labels import by_first_appearance, crosstab
 from shoal.methods.table import METHODS
 
 # A convex method can't bend its borders to the chance gaps of the graph, as the others do, so its
@@ -132,7 +131,7 @@ class Scorer:
         key = candidate.partition, allowance
         if key not in self._separations:
             # Numbered by first rows, so that the result is that of the partition to the bit.
-            labels, firsts = renumbered(candidate.labels + 1)
+            labels, firsts = by_first_appearance(candidate.labels + 1)
             is_group = candidate.labels[firsts] >= 0
             shares = np.bincount(labels) / len(labels) * is_group
             self._separations[key] = measure_separation(self._graph, labels, shares, allowance)

@@ -16,6 +16,11 @@ from shoal.core.pairwise.precomputed import check_query_distances
 from shoal.core.rows import Array, Csr, Rows
 
 
+def reduced_to_fields(model: Any) -> tuple[type, tuple[Any, ...]]:
+    """A dataclass's `__reduce__`, which leaves its cached index out of a pickle."""
+    return type(model), tuple(getattr(model, field.name) for field in fields(model))
+
+
 @dataclass(frozen=True, eq=False)
 class NearestLabel:
     """Fitted rows as they were given, and their labels.
@@ -31,8 +36,7 @@ class NearestLabel:
     reach: Array | None = None
 
     def __reduce__(self) -> Any:
-        # The cached index is left out of a pickle.
-        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+        return reduced_to_fields(self)
 
     @cached_property
     def _index(self) -> Index:

@@ -5,7 +5,7 @@ pickles name these classes, so their module, names and fields must stay.
 """
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ from shoal.core.distances import ZERO_ROW_RDIST, Measure
 from shoal.core.errors import InputError
 from shoal.core.neighbours.index import Index, as_float64
 from shoal.core.neighbours.kdtree import KDTree, build_tree
+from shoal.core.neighbours.model import reduced_to_fields
 from shoal.core.neighbours.radius import radius_graph
 from shoal.core.neighbours.reducers import EMPTY_RDIST
 from shoal.core.pairwise.precomputed import check_query_distances
@@ -88,8 +89,7 @@ class CoreRows:
     eps: float
 
     def __reduce__(self) -> Any:
-        # The cached index and tree are left out of a pickle.
-        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+        return reduced_to_fields(self)
 
     @cached_property
     def _index(self) -> Index:

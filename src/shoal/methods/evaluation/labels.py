@@ -72,6 +72,23 @@ def renumbered(labels: Array) -> Array:
     return ranks[:-1] - 1
 
 
+def by_first_appearance(labels: Array) -> tuple[Array, Array]:
+    """Labels that are numbered in order of first appearance, and the first row of each."""
+    rows = np.arange(len(labels))
+    firsts = np.full(labels.max() + 1, len(labels))
+    np.minimum.at(firsts, labels, rows)
+    own_firsts = firsts[labels]
+    is_first = own_firsts == rows
+    return (is_first.cumsum(dtype=np.int32) - 1)[own_firsts], np.flatnonzero(is_first)
+
+
+def rows_by_label(labels: Array) -> list[Array]:
+    """For each label from 0 to the highest, the rows that have it."""
+    order = np.argsort(labels.astype(np.min_scalar_type(labels.max())), kind="stable")
+    ends = np.bincount(labels).cumsum().tolist()
+    return [order[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+
 def crosstab(first: Array, second: Array) -> Array:
     """The contingency table of two labellings, which both run from 0."""
     height, width = int(first.max()) + 1, int(second.max()) + 1

@@ -47,7 +47,7 @@ def _index_dtype(n_entries: int) -> type[np.signedinteger]:
     return np.int32 if n_entries < 2**31 else np.int64
 
 
-def neighbour_graph(distances: Array, neighbours: Array) -> csr_array:
+def self_tuning_graph(distances: Array, neighbours: Array) -> csr_array:
     """Each row joined to its neighbours by exp(-(d / s)²), for the smaller scale s of the two."""
     n, k = neighbours.shape
     scales = _local_scales(distances)
@@ -106,7 +106,7 @@ def gaussian_graph(index: Index, n_neighbors: int, gamma: float | None) -> csr_a
     if index.measure is None:
         graph = graph.maximum(graph.T)  # given distances are symmetric only to rounding
     if gamma is None:
-        graph = graph + _NEIGHBOUR_SHARE * neighbour_graph(distances, neighbours)
+        graph = graph + _NEIGHBOUR_SHARE * self_tuning_graph(distances, neighbours)
     return graph
 
 

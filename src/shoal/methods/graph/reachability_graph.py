@@ -40,14 +40,6 @@ def approximate_reachability_tree(
     return from_edges(first, second, lengths / alpha)
 
 
-def graph_reachability_tree(
-    index: Index, graph: NeighbourGraph, min_samples: int, seed: int = 0
-) -> Dendrogram:
-    """The same on a given graph of two or more rows. Equal rows are best set aside before."""
-    cores = _core_distances(index, graph, np.ones(len(index), int), min_samples, seed)
-    return from_edges(*graph_spanning_tree(index, graph, cores, seed))
-
-
 def stored_reachability_tree(index: Index, min_samples: int, alpha: float = 1.0) -> Dendrogram:
     """The same on `stored_distances`. A pair need be stored only one way."""
     stored = cast(Csr, index.rows)

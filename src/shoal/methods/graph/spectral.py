@@ -30,6 +30,7 @@ from shoal.core.neighbours.model import NearestLabel, nearest_label
 from shoal.core.neighbours.stored import stored_neighbours
 from shoal.core.pool import parallel_map, spans
 from shoal.core.rows import Array, Csr, Rows, read_only
+from shoal.methods.evaluation.labels import by_first_appearance
 from shoal.methods.graph import affinity, components, discretize
 from shoal.methods.graph.distinct import distinct_index
 from shoal.methods.graph.lobpcg import lowest_eigenvectors
@@ -110,27 +111,16 @@ def fit_affinities(rows: Rows, settings: SpectralSettings) -> tuple[StrongestLab
 
 def fit_stored_distances(stored: Csr, settings: SpectralSettings) -> tuple[NearestLabel, Cut]:
     """Fit `stored_distances`, which hold at least each row's `n_neighbors` nearest other rows."""
-    graph = affinity.neighbour_graph(
+    graph = affinity.self_tuning_graph(
         *stored_neighbours(stored, settings.n_neighbors, "n_neighbors")
     )
     cut = _renumbered(_cut_any_graph(graph, settings, None))
     return nearest_label(None, stored, cut.labels), cut
 
 
-def cut_neighbour_graph(index: Index, graph: NeighbourGraph, settings: SpectralSettings) -> Cut:
-    """Cut a given graph of more than `k` rows. Equal rows are best set aside before."""
-    first = slice(settings.n_neighbors)
-    weights = affinity.neighbour_graph(graph.distances[:, first], graph.neighbours[:, first])
-    return _renumbered(_cut_graph(weights, settings, index, neighbours=graph))
-
-
 def _renumbered(cut: Cut) -> Cut:
-    """With the clusters numbered in order of first appearance."""
-    n = len(cut.labels)
-    first_rows = np.full(cut.labels.max() + 1, n)
-    np.minimum.at(first_rows, cut.labels, np.arange(n))
-    ranks = first_rows.argsort().argsort().astype(np.int32)
-    return cut._replace(labels=ranks[cut.labels])
+    labels, _ = by_first_appearance(cut.labels)
+    return cut._replace(labels=labels)
 
 
 def _cut_distinct_rows(
@@ -152,17 +142,18 @@ def _cut_distinct_rows(
     require_memory(_BYTES_PER_NEIGHBOUR * n * n_neighbors, what, "Lower n_neighbors.")
     if settings.approximate:
         found = neighbour_graph(index, n_neighbors, "approximate", settings.seed)
-        return cut_neighbour_graph(index, found, settings)
+        weights = affinity.self_tuning_graph(found.distances, found.neighbours)
+        return _cut_graph(weights, settings, index, neighbours=found)
     distances, neighbours = index.nearest(None, n_neighbors)
     if not isinstance(index.engine, TreeEngine):
-        return _cut_graph(affinity.neighbour_graph(distances, neighbours), settings, index)
+        return _cut_graph(affinity.self_tuning_graph(distances, neighbours), settings, index)
     # With the nodes in the order of the kd-tree, a node's neighbours lie near it in memory.
     order = index.engine.tree.order
     nodes = np.empty(n, np.int32)
     nodes[order] = np.arange(n)
     distances = distances.take(order, 0)
     neighbours = nodes.take(neighbours.take(order, 0))
-    return _cut_graph(affinity.neighbour_graph(distances, neighbours), settings, index, nodes)
+    return _cut_graph(affinity.self_tuning_graph(distances, neighbours), settings, index, nodes)
 
 
 def _cut_any_graph(

@@ -8,7 +8,7 @@ are long (`descent.py`). The weights are the paper's. The optimiser is not, and 
 The descent works in units of `spread`, so that its steps suit any.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ from shoal.core.errors import InputError
 from shoal.core.memory import require_memory
 from shoal.core.neighbours.graph import Algorithm, NeighbourGraph, nearest_rows, neighbour_graph
 from shoal.core.neighbours.index import Index
+from shoal.core.neighbours.model import reduced_to_fields
 from shoal.core.pairwise.precomputed import check_query_distances
 from shoal.core.rows import Array, Rows, take, to_scipy
 from shoal.methods.graph.distinct import distinct_index
@@ -124,8 +125,7 @@ class UmapModel:
     settings: UmapSettings
 
     def __reduce__(self) -> Any:
-        # The cached index is left out of a pickle.
-        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+        return reduced_to_fields(self)
 
     @cached_property
     def _index(self) -> Index:

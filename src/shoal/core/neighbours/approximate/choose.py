@@ -12,8 +12,6 @@ from shoal.core.rows import Csr
 LEAST_ROWS = 8192
 
 _CYCLES_PER_SECOND = 4e9
-# From this time on one core, a user would rather have an approximate answer.
-_MINUTES_SECONDS = 120
 # About what a row costs the approximate search on easy data, with the index and the sample.
 _APPROXIMATE_CYCLES = 80_000
 # With up to this many columns, the estimate builds the exact engine to see whether it is a tree.
@@ -54,11 +52,6 @@ def approximation_pays(index: Index) -> bool:
         metric.p == 2 and not (metric.whitened or metric.geographic) and d <= _MOST_COLUMNS
     )
     return is_possible and n >= LEAST_ROWS and _exact_cycles(index) > _APPROXIMATE_CYCLES
-
-
-def exact_runs_for_minutes(index: Index) -> bool:
-    """Whether the exact graph would take minutes, and the approximate search could save them."""
-    return approximation_pays(index) and exact_seconds(index) > _MINUTES_SECONDS
 
 
 def cells_suit(distinct_rows: int, k: int) -> bool:

@@ -21,6 +21,7 @@ import numpy as np
 
 from shoal.core import progress
 from shoal.core.rows import Array
+from shoal.methods.evaluation.labels import by_first_appearance
 from shoal.methods.graph.leiden.moves import TASK, move_nodes, refine
 from shoal.methods.graph.leiden.network import Network, contract
 
@@ -109,7 +110,7 @@ def singletons(network: Network, resolution: float) -> Partition:
 
 def merged(partition: Partition, groups: Array) -> Partition:
     """The partition whose communities are groups of the given one's."""
-    groups, firsts = renumbered(groups)
+    groups, firsts = by_first_appearance(groups)
     contracted = contract(partition.contracted, groups, len(firsts))
     return Partition(groups[partition.labels], partition.resolution, contracted)
 
@@ -130,13 +131,13 @@ def _iterate(
     while len(network.ends) >= coarse_edges:
         order = _random_order(network.n_nodes, generator)
         move_nodes(network, communities, penalty, order, passes)
-        pieces, firsts = renumbered(refine(network, communities, penalty, order))
+        pieces, firsts = by_first_appearance(refine(network, communities, penalty, order))
         if len(firsts) == network.n_nodes:
             # No two nodes of a community gain by being together, so they are best left apart.
             return Partition(labels, resolution, network)
         labels = pieces[labels]
         network = contract(network, pieces, len(firsts))
-        communities, _ = renumbered(communities[firsts])
+        communities, _ = by_first_appearance(communities[firsts])
         passes = math.inf
     for _repeat in range(_COARSE_ITERATIONS):
         coarse = _iterate(network, communities, resolution, generator)
@@ -148,13 +149,3 @@ def _random_order(n: int, generator: np.random.Generator) -> Array:
     length = -(-n // _RUNS)
     order = (generator.permutation(-(-n // length))[:, None] * length + np.arange(length)).ravel()
     return order[order < n].astype(np.int32)
-
-
-def renumbered(labels: Array) -> tuple[Array, Array]:
-    """Labels that are numbered in order of first appearance, and the first node of each."""
-    nodes = np.arange(len(labels))
-    firsts = np.full(labels.max() + 1, len(labels))
-    np.minimum.at(firsts, labels, nodes)
-    own_firsts = firsts[labels]
-    is_first = own_firsts == nodes
-    return (is_first.cumsum(dtype=np.int32) - 1)[own_firsts], np.flatnonzero(is_first)

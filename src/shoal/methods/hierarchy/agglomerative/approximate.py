@@ -61,11 +61,6 @@ def approximate_linkage(index: Index, method: str, seed: int = 0) -> Dendrogram:
     return from_edges(*tree_with_duplicates(firsts, measure.distances(rdist), tree_of_distinct))
 
 
-def graph_linkage(index: Index, graph: NeighbourGraph, method: str, seed: int = 0) -> Dendrogram:
-    """The same on a given graph of two or more rows. Equal rows are best set aside before."""
-    return from_edges(*_merges(index, graph, method, np.ones(len(index)), seed))
-
-
 def _merges(index: Index, graph: NeighbourGraph, method: str, counts: Array, seed: int) -> Edges:
     """All merges, none lower than one that it contains, for rows that occur `counts` times."""
     if method == "single":
