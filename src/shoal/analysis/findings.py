@@ -14,6 +14,7 @@ from shoal.analysis.categories import CLASSES, select_columns
 from shoal.analysis.choice.limits import SmallGroupError
 from shoal.analysis.choice.result import Choice, Level
 from shoal.analysis.group_names import NewNames, generated_names, shown_names, updated_names
+from shoal.analysis.grouped_rows import GroupedRows
 from shoal.analysis.grouping import check_sizes, form_groups, make_choice
 from shoal.analysis.indicators import indicator_columns
 from shoal.analysis.job import CHOOSING_ROWS, ClusteringJob
@@ -133,6 +134,11 @@ class Findings:
     @property
     def trust(self) -> Trust:
         return self.judging.trust
+
+    @cached_property
+    def grouped(self) -> GroupedRows:
+        """The report and the table of groups share it, so that each column is measured once."""
+        return GroupedRows(self.labels, self.k, self.weights)
 
     @cached_property
     def names(self) -> Names | None:

@@ -158,7 +158,7 @@ class _Measurer:
     def __init__(self, findings: "Findings", columns: list[Column], sums: "Sums | None") -> None:
         self.findings = findings
         self.table = findings.table
-        self.rows = GroupedRows(findings.labels, len(findings.profiles.sizes), findings.weights)
+        self.rows = findings.grouped
         self.scales = np.ones(self.rows.k + 1)
         """What each group's rows in hand stand for."""
         if findings.all_rows:

@@ -4,9 +4,9 @@ Every array has an entry for each group and a last one for the rows in none, as 
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -38,6 +38,8 @@ class GroupedRows:
     labels: Array
     k: int
     weights: Array | None
+    _known: dict[int, tuple[Array, NumberFigures]] = field(default_factory=dict)
+    """The figures so far, by the `id` of their column, which is kept beside them."""
 
     def head(self, rows: int) -> "GroupedRows":
         if rows == len(self.labels):
@@ -75,11 +77,14 @@ class GroupedRows:
 
     def numbers(self, columns: Sequence[Array]) -> list[NumberFigures]:
         """For columns of floats, which are NaN where missing."""
+        new = [one for one in columns if self._known.get(id(one), [None])[0] is not one]
         step = max(_BLOCK_CELLS // len(self.labels), 1)
-        blocks = [columns[first : first + step] for first in range(0, len(columns), step)]
+        blocks = [new[first : first + step] for first in range(0, len(new), step)]
         _ = self.members  # The threads share it.
         found = parallel_map(lambda block: list(self._of_block(block)), blocks)
-        return [figures for block in found for figures in block]
+        for column, figures in zip(new, chain.from_iterable(found), strict=True):
+            self._known[id(column)] = column, figures
+        return [self._known[id(column)][1] for column in columns]
 
     def _of_block(self, columns: Sequence[Array]) -> Iterator[NumberFigures]:
         block = np.array(columns, np.float64).take(self._order, axis=1)
@@ -87,7 +92,7 @@ class GroupedRows:
         filled = block if is_known.all() else np.where(is_known, block, 0)
         is_zero_or_one = ((filled == 0) | (filled == 1)).all(axis=1)
         if self.weights is None:
-            sums, known = self._add_up(filled), self._add_up(is_known)
+            sums, known = self._add_up(filled), self._count(is_known)
             found = self._quantiles(block, known)
         else:
             weights = self.weights[self._order]
@@ -97,6 +102,11 @@ class GroupedRows:
                 [[quantiles(line[part], SHARES, weights[part]) for part in parts] for line in block]
             )
         return map(NumberFigures, found, sums, known, is_zero_or_one.tolist())
+
+    def _count(self, is_known: Array) -> Array:
+        if is_known.all():
+            return np.tile(self.masses.astype(np.float64), (len(is_known), 1))
+        return self._add_up(is_known)
 
     def _add_up(self, block: Array) -> Array:
         """Columns by groups, from columns by ordered rows."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from shoal.analysis.findings import Findings
+from shoal.analysis.grouped_rows import SHARES
 from shoal.analysis.profiles import Feature, Group, yes_level
 from shoal.analysis.quantiles import quantiles
 from shoal.analysis.trust.sample import sampled_rows
@@ -92,16 +93,19 @@ def _typical_texts(
     """The measure, and its value in each group and in all rows. Where a card has it, the card's."""
     facts = {g.number: fact for g in groups for fact in g.facts if fact.label == feature.label}
     first = next(iter(facts.values()), None)
-    selections: list[np.ndarray | slice] = [*(group.rows for group in groups), slice(None)]
-    parts = [(feature.values(rows), feature.weights(findings.weights, rows)) for rows in selections]
     measure = "share" if feature.level is not None or feature.is_yes_no else "average"
+    weights = findings.weights
     if measure != "share" and (first is None or first.measure == "median"):
-        figures = [quantiles(values, [0.5], weights)[0] for values, weights in parts]
+        [measured] = findings.grouped.numbers([feature.column.values])
+        numbers = [group.number for group in groups]
+        medians = measured.quantiles[numbers, SHARES.index(0.5)].tolist()
+        figures = [*medians, feature.ends_and_median(weights)[1]]
         # Where most rows share one value, so do most groups' medians, which then say nothing.
-        if first or 2 * figures[:-1].count(figures[-1]) < len(groups):
+        if first or 2 * medians.count(figures[-1]) < len(groups):
             measure = "median"
     if measure != "median":
-        figures = [_mean(values, weights) for values, weights in parts]
+        selections: list[np.ndarray | slice] = [*(group.rows for group in groups), slice(None)]
+        figures = [_mean(feature.values(r), feature.weights(weights, r)) for r in selections]
     *texts, overall = (average_text(feature, figure) for figure in figures)
     for place, group in enumerate(groups):
         if group.number in facts:

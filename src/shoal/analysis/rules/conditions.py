@@ -41,7 +41,7 @@ class Range:
         if self.up_to == 0 == np.nanmin(column.values):
             return f"no {column.label}"
         is_step = self.up_to - self.over == 1 and self.up_to.is_integer()
-        if is_step and not (feature.values() % 1).any():
+        if is_step and _are_whole(feature.values()):
             return f"{column.label} is {feature.show(self.up_to, _DIGITS)}"
         limits = self.fields().items()
         said = (f"{name.replace('_', ' ')} {feature.show(one, _DIGITS)}" for name, one in limits)
@@ -89,6 +89,10 @@ class Among:
 
 
 Condition = Range | Among
+
+
+def _are_whole(values: np.ndarray) -> bool:
+    return bool((values == np.floor(values)).all())
 
 
 def merged(conditions: Iterable[Condition]) -> list[Condition]:

@@ -9,7 +9,7 @@ from shoal.analysis.privacy import shown_texts
 from shoal.analysis.profiles import Group, Profiles
 from shoal.analysis.rules.conditions import Condition
 from shoal.analysis.rules.search import Sample, best_rule
-from shoal.tables.columns.classify import Column
+from shoal.tables.columns.classify import Column, each_column
 from shoal.tables.table import Table
 
 # Rows of the group and of the rest, and the columns in which the group stands out most. The time
@@ -53,7 +53,7 @@ def find_rules(
     rng = np.random.default_rng(0)
     everyone = _drawn(np.arange(len(labels)), weights, _INSIDE + _OUTSIDE, rng)
     total = len(labels) if weights is None else float(weights.sum())
-    rules = []
+    found = []
     for group in profiles.groups:
         is_inside = labels == group.number
         mass = _mass(is_inside, weights)
@@ -66,8 +66,13 @@ def find_rules(
             weight = (total - mass) / max(len(outside), 1) / (mass / len(inside))
             sample = Sample(np.concatenate([inside, outside]), len(inside), weight)
             conditions = best_rule(_telling_columns(profiles, group), sample)
-        rules.append(_counted(table, group, conditions, is_inside, weights))
-    return rules
+        found.append((group, conditions))
+
+    def counted(one: tuple[Group, list[Condition]]) -> Rule:
+        group, conditions = one
+        return _counted(table, group, conditions, labels == group.number, weights)
+
+    return each_column(counted, found, len(labels))
 
 
 def _mass(is_counted: np.ndarray, weights: np.ndarray | None) -> float:
