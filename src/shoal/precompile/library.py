@@ -234,3 +234,4 @@ def factors() -> None:
         model = shoal.Recommender(k, kind=kind, random_state=0).fit(pairs, 1 + pairs.sum(1) % 5)
         model.predict(pairs), model.recommend([0], 3), model.similar([0], 3)
         model.recommend_for([0, 1], [1, 2], 3)
+    shoal.factor(pairs, kind="counts", layout="long")  # Its baselines search by the factors.

@@ -74,6 +74,8 @@ def write_clusters(
     tables: dict[str, Writer | Parts] = {labels: write_labels}
     if all_rows:
         tables[labels] = labels_writer(findings, all_rows, column, apostrophes, sums)
+    else:
+        groups()  # Now, while all threads are free: the report needs the same medians.
     if table.kind == "array":
         tables[_ARRAY_LABELS] = write_array
     return destination.write(
