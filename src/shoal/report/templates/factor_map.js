@@ -111,5 +111,5 @@
   };
   fit();
   // These run after the listeners of figures.js, which give the figure its new width.
-  for (const event of ["resize", "beforeprint", "afterprint"]) addEventListener(event, fit);
+  for (const event of ["resize", "beforeprint"]) addEventListener(event, fit);
 })();

@@ -224,16 +224,22 @@
 
   // A plot only knows its width in pixels, so the page takes the paper's width first.
   let opened = [];
+  let restoring;
   addEventListener("beforeprint", () => {
+    clearTimeout(restoring);
     opened = [...opened, ...all("details:not([open])")];
     opened.forEach((details) => { details.open = true; });
     document.body.classList.add("printing");
     drawFigures();
   });
+  // Firefox never finishes printing if the figures are drawn again within this event.
   addEventListener("afterprint", () => {
-    opened.splice(0).forEach((details) => { details.open = false; });
-    document.body.classList.remove("printing");
-    drawFigures();
+    restoring = setTimeout(() => {
+      opened.splice(0).forEach((details) => { details.open = false; });
+      document.body.classList.remove("printing");
+      drawFigures();
+      dispatchEvent(new Event("resize")); // for the scripts that draw their own figures
+    });
   });
 
   // In a notebook's frame, following a link would load the notebook's own address.

@@ -133,7 +133,7 @@
     else map.describe(state.picked);
   });
   // figures.js has given the page the paper's width by the time that these are called.
-  for (const type of ["resize", "beforeprint", "afterprint"]) {
+  for (const type of ["resize", "beforeprint"]) {
     addEventListener(type, () => { if (canvas.clientWidth !== view.width) map.draw(); });
   }
   map.draw();
