@@ -10,7 +10,7 @@ _DIGITS = string.ascii_uppercase + string.ascii_lowercase + string.digits + "+/"
 
 
 def data_of(page):
-    return json.loads(re.search(r'id="explore">([^<]*)', page)[1])
+    return json.loads(re.search(r'id="explore-data">([^<]*)', page)[1])
 
 
 def unpacked(packed):

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from selenium.webdriver import ActionChains
+from selenium.webdriver.common.actions.action_builder import ActionBuilder
 from selenium.webdriver.support.ui import Select
 
 import shoal
@@ -151,7 +152,7 @@ def test_the_search(page, report, result):
     assert (page.evaluate("window.ran"), page.problems()) == (None, [])
 
 
-@pytest.mark.parametrize("form", ["{}", "C-{}"])
+@pytest.mark.parametrize("form", ["C-{:07}", "{}-C"])
 def test_the_search_beyond_the_sample(page, tmp_path, monkeypatch, form):
     monkeypatch.setattr("shoal.report.rows._MOST_DETAILED", 0)
     rows = np.arange(6000)
@@ -204,6 +205,34 @@ def test_the_map_with_a_mouse(page, report, result):
     assert (page.evaluate("window.ran"), page.problems()) == (None, [])
 
 
+def test_the_map_with_fingers(page, report, result):
+    def touch(*strokes):
+        """Each finger goes from one place to another, in pixels from the map's middle."""
+        actions = ActionBuilder(page.driver)
+        for number, (start, end) in enumerate(strokes):
+            finger = actions.add_pointer_input("touch", f"finger {number}")
+            finger.create_pointer_move(0, *start, origin=canvas)
+            finger.create_pointer_down(button=0)
+            finger.create_pointer_move(50, *end, origin=canvas)
+            finger.create_pointer_up(0)
+        actions.perform()
+        page.settle()
+
+    page.open(report, 390, 800)
+    canvas = page.find("#map canvas")
+    page.evaluate("explore.goToMap()")
+    row = int(result[1]["visits"].arg_max())
+    x, y = page.evaluate(f"[explore.view.xs[{row}], explore.view.ys[{row}]]")
+    place = round(x - canvas.size["width"] / 2) + 8, round(y - canvas.size["height"] / 2)
+    touch((place, place))
+    assert f"Group {result[0].labels[row]} ·" in page.texts("#map .tip")[0]
+    assert points(page) == N
+    touch((place, place))
+    assert numbers(page) == [result[0].labels[row]]
+    touch(((-20, 0), (-80, 0)), ((20, 0), (80, 0)))
+    assert page.find_all("#map.zoomed")
+
+
 def test_all_of_it_from_the_keyboard(page, report, result):
     def tab_to(selector):
         for _ in range(80):
@@ -254,7 +283,8 @@ def test_a_map_of_many_points_and_groups(page, places):
 
 def test_another_level_and_the_results_fit_a_phone(page, report):
     page.open(report, 360, 740)
-    page.click(page.find_all(".switch button")[-1])
+    page.click(".switch button")
+    assert page.texts("#level-note") != [""]
     assert search(page, "refund")
     assert page.layout_faults() == []
     page.press("ENTER")

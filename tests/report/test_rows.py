@@ -135,7 +135,7 @@ def test_levels_from_a_sample_are_near_those_from_all_rows(monkeypatch, weights)
         np.testing.assert_allclose(estimate.findings.profiles.shares, shares, atol=0.02)
 
 
-@pytest.mark.parametrize("form", [None, "{}", "C-{:07}"])
+@pytest.mark.parametrize("form", [None, "{}", "C-{:07}", "{}-C"])
 def test_rows_beyond_the_sample_are_in_the_index(written, monkeypatch, form):
     monkeypatch.setattr("shoal.report.rows._MOST_DETAILED", 5000)
     table = nested(9000)
@@ -147,16 +147,20 @@ def test_rows_beyond_the_sample_are_in_the_index(written, monkeypatch, form):
     assert 4500 < rows["numbers"]["count"] < 5500
     np.testing.assert_array_equal(unpacked(rows["index"]["groups"]), result.labels)
     assert f"The others can be found by their {'id or ' if form else ''}number" in page
-    if form == "{}":
-        assert unpacked(rows["index"]["ids"])[-1] == 26997
+    index = rows["index"]
+    if form == "{}-C":
+        assert index["names"].split("\t") == table["id"].to_list()
     elif form:
-        assert rows["index"]["names"].split("\t") == table["id"].to_list()
+        ids = [
+            f"{index['prefix']}{one:0{index['digits']}.0f}" for one in unpacked(index["serials"])
+        ]
+        assert ids == table["id"].to_list()
 
 
 def test_a_page_with_no_room_for_all_says_so(written, monkeypatch):
     most = page_module._MOST_BYTES - page_module.room_in_page() + 300_000
     monkeypatch.setattr(page_module, "_MOST_BYTES", most)
-    table = nested(30_000, 30).with_columns(id=pl.format("customer-{}", pl.int_range(30_000)))
+    table = nested(30_000, 30).with_columns(id=pl.format("{}-customer", pl.int_range(30_000)))
     page = written(shoal.cluster(table, 3, "kmeans"))
     assert len(page.encode()) < most
     assert data_of(page)["rows"]["omitted"]

@@ -4,6 +4,7 @@ The *detailed* rows have their values, their place on the map and their group at
 those are not all rows, an *index* has the number, the name and the chosen group of as many as fit.
 """
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,7 @@ import polars as pl
 
 from shoal.analysis.findings import Findings
 from shoal.analysis.masking import as_texts, shown_ids
+from shoal.analysis.privacy import Names
 from shoal.report.packing import Packed, packed_integers
 from shoal.report.page import json_size
 from shoal.report.row_columns import ID_LENGTH, MOST_TRIED_IDS, RowColumn, packed_column
@@ -128,18 +130,8 @@ def _index_names(findings: Findings, rows: int, room: int) -> dict[str, Any]:
     if (names := findings.names) is None:
         return {}
     cells = names.cells.head(rows)
-    if cells.dtype.is_integer() or cells.dtype == pl.String:
-        first = cells.head(100).cast(pl.String)
-        plain = r"^(?:0|[1-9][0-9]{0,11})$"  # No such number is private by its shape.
-        if (
-            first.str.contains(plain).all()
-            and cells.cast(pl.String).str.contains(plain).sum() == rows
-        ):
-            ids = cells.cast(pl.Int64).to_numpy()
-            packed = packed_integers(ids)
-            if len(packed["digits"]) > room:
-                packed = packed_integers(ids[: room // 8])
-            return {"ids": packed, "named": packed["count"]}
+    if serials := _serial_ids(replace(names, cells=cells), room):
+        return serials
     usual = json_size(as_texts(cells.head(_TRIED_ROWS)).to_list()) / min(rows, _TRIED_ROWS)
     cells = cells.head(int(1.1 * room / min(usual, ID_LENGTH)))
     texts = shown_ids(replace(names, cells=cells), ID_LENGTH, MOST_TRIED_IDS)
@@ -147,6 +139,36 @@ def _index_names(findings: Findings, rows: int, room: int) -> dict[str, Any]:
     while (size := json_size(joined := texts.str.join("\t").item())) > max(room, 2):
         texts = texts.head(int(0.99 * len(texts) * room / size))
     return {"names": joined, "named": len(texts)}
+
+
+def _serial_ids(names: Names, room: int) -> dict[str, Any] | None:
+    """Ids that are all one prefix and a number, such as C-0012, as numbers. None for any others."""
+    cells = names.cells
+    if cells.has_nulls() or not (cells.dtype.is_integer() or cells.dtype == pl.String):
+        return None
+    if (first := re.fullmatch(r"(\D{0,20})[0-9]{1,12}", str(cells[0]))) is None:
+        return None
+    prefix = first[1]
+    digits = 1
+    if cells.dtype == pl.String:
+        ends = cells.str.strip_prefix(prefix)
+        if not (cells.str.starts_with(prefix) & ends.str.contains(r"^[0-9]{1,12}$")).all():
+            return None
+        lengths = ends.str.len_bytes()
+        digits = int(lengths.to_numpy().min())
+        if (ends.str.starts_with("0") & (lengths > digits)).any():
+            return None
+        cells = ends
+    serials = cells.cast(pl.Int64, strict=False).fill_null(-1).to_numpy()
+    if serials.min() < 0 or serials.max() >= 10**12:
+        return None
+    tried = [serials.argmin(), serials.argmax(), *range(0, len(cells), 1 + len(cells) // 40)]
+    if any(names.get(int(place)) is None for place in tried):
+        return None
+    packed = packed_integers(serials)
+    if len(packed["digits"]) > room:
+        packed = packed_integers(serials[: room // (packed["width"] + 1)])
+    return {"serials": packed, "prefix": prefix, "digits": digits, "named": packed["count"]}
 
 
 def _reach(

@@ -34,18 +34,22 @@
     indexed ??= {
       names: index.names?.split("\t") ?? [],
       folded: index.names ? folded(index.names).split("\t") : [],
-      ids: index.ids ? unpack(index.ids) : [],
+      serials: index.serials ? unpack(index.serials) : [],
       detailed: new Set(rows.numbers),
     };
     const numbers = unpack(index.numbers);
-    const id = /^\d+$/.test(query) ? Number(query) : NaN;
+    const serial = Number(query.match(/\d+$/)?.[0]);
+    const serialName = (one) => one?.toString().padStart(index.digits, "0").replace(/^/, () => index.prefix);
     const entries = (places) => [...new Set(places)].filter((place) => !indexed.detailed.has(numbers[place])).map((place) => ({
-      name: indexed.names[place] ?? indexed.ids[place]?.toString(),
+      name: indexed.names[place] ?? serialName(indexed.serials[place]),
       number: numbers[place],
       label: unpack(index.groups)[place],
     }));
     const named = placesOf(indexed.folded, (name) => words.every((word) => name.includes(word)));
-    const byId = [...placesOf(indexed.ids, (one) => one === id), ...named.filter((place) => indexed.folded[place] === query)];
+    const byId = [
+      ...placesOf(indexed.serials, (one) => one === serial && folded(serialName(one)) === query),
+      ...named.filter((place) => indexed.folded[place] === query),
+    ];
     const byNumber = Number.isNaN(number) ? -1 : numbers.indexOf(number);
     const isExact = new Set([...byId, byNumber]);
     return {

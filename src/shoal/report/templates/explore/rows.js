@@ -1,6 +1,6 @@
 // Reads the rows that report/packing.py wrote, and puts their values into words. It also begins
 // `explore`, the one global to which the other scripts of this folder add.
-const explore = { data: JSON.parse(document.getElementById("explore").textContent) };
+window.explore = { data: JSON.parse(document.getElementById("explore-data").textContent) };
 {
   const DIGITS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
   const DAY = 86400000; // milliseconds
@@ -52,7 +52,8 @@ const explore = { data: JSON.parse(document.getElementById("explore").textConten
     if (kind === "date") return new Date(value * DAY).toJSON()?.split("T")[0] ?? "";
     const text = explore.numeral(value);
     if (!unit || unit === "%") return text + unit;
-    return /\p{L}$/u.test(unit) ? `${text} ${unit}` : text.replace(/^-?/, (sign) => sign + unit);
+    if (/\p{L}$/u.test(unit)) return `${text} ${unit}`;
+    return text.replace(/^-?/, (sign) => sign + unit).replace(/\.\d$/, "$&0"); // money
   };
 
   const { numbers, columns } = explore.data.rows;
