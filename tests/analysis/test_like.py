@@ -69,6 +69,26 @@ def test_centres_follow_a_group_that_has_moved(january):
     assert new.distances(rows)[:, 0].min() < january.distances(rows)[segment == 0, 0].min() / 2
 
 
+@pytest.mark.parametrize("method", ["kmeans", "gaussian", "ward"])
+def test_a_larger_column_takes_the_groups_along(method):
+    old = shoal.cluster(segments(JANUARY, 0)[0], 4, method)
+    rows, segment = segments(JANUARY, 1)
+    new = shoal.cluster(rows.with_columns(pl.col("c") * 1.5), like=old)
+    assert lineage(new) == [[0, 1, 2, 3], [], []]
+    assert np.array_equal(new.labels, segment)
+    assert any('"c" has moved as a whole' in note for note in new.summary["notes"])
+
+
+def test_new_groups_beyond_the_old_limits_stay_apart(january):
+    rows, segment = segments(JANUARY, 1)
+    far = [rows[:40].filter(segment[:40] == 0).with_columns(pl.col("a") + gap) for gap in (40, 70)]
+    assert lineage(shoal.cluster(pl.concat([rows, *far]), like=january)) == [
+        [0, 1, 2, 3],
+        [4, 5],
+        [],
+    ]
+
+
 def test_a_small_group_is_not_gone_and_strays_are_not_new(january):
     rows, _ = segments((160, 12, 80, 40), 1)
     strays = pl.DataFrame(np.random.default_rng(0).uniform(20, 90, (12, 3)), schema=list("abc"))

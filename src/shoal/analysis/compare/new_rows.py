@@ -112,7 +112,7 @@ class NewRows:
                 if ids is None
                 else ids.gather(rows),
                 "cluster": labels[rows],
-                "remoteness": pl.Series(remoteness[rows].round(2)).replace(0, None),
+                "remoteness": pl.Series(remoteness[rows].clip(0, 1e100).round(2)).replace(0, None),
             }
         )
         every = pl.concat([self.misfits, found]) if self.misfits.width else found

@@ -26,7 +26,7 @@ from shoal.tables.wording import shorten
 # The chance of a false alarm is shared out: among all columns overall; among all columns in all
 # groups; and each for the groups' sizes and for the rows that fit no group. A higher one finds
 # smaller shifts. The benchmark `drift` measures both.
-OVERALL_ALPHA = 0.025
+OVERALL_ALPHA = 0.02
 WITHIN_ALPHA = 0.003
 COUNT_ALPHA = 0.003
 _COMMON_VALUE = 0.2  # A bin with this share of a number column holds one value, such as 0.

@@ -33,8 +33,14 @@ def ready_like(table: Table, request: Request, revise: Callable[[Column], Column
     with np.errstate(over="ignore"):  # as in `predict`
         values, notes = preparation.read(table, request.reading)
         matrix = preparation.encode(values)
+        notes += [Note(text, notable=True) for text in old.out_of_range(matrix, values)]
+        if old.recorded("scale", "") == "robust":
+            # The old limits would flatten a new group that lies beyond them.
+            wider = tuple(map(_widened, preparation.steps, values))
+            if any(a.scaling != b.scaling for a, b in zip(wider, preparation.steps, strict=True)):
+                preparation = replace(preparation, steps=wider)
+                matrix = preparation.encode(values)
     used = [_column(s, own, table) for s, own in zip(preparation.steps, values, strict=True)]
-    notes += [Note(text, notable=True) for text in old.out_of_range(matrix, values)]
 
     label_column(table, request)  # A wrong name is refused before the work.
     withheld, truth = read_truth(table, request.truth)
@@ -69,6 +75,10 @@ def ready_like(table: Table, request: Request, revise: Callable[[Column], Column
         kind=kind if kind in _KINDS else "rows",
         selection_notes=tuple(notes),
     )
+
+
+def _widened(step: Step, values: np.ndarray) -> Step:
+    return replace(step, scaling=step.scaling.widened(values)) if step.scaling else step
 
 
 def _column(step: Step, values: np.ndarray, table: Table) -> Column:

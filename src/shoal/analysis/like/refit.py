@@ -8,6 +8,7 @@ import numpy as np
 
 from shoal.analysis.grouping import form_groups
 from shoal.analysis.job import ClusteringJob
+from shoal.analysis.like.alignment import aligned
 from shoal.analysis.like.request import options_of
 from shoal.analysis.like.start import Partition, starting_partition
 from shoal.analysis.saved_clustering import SavedClustering
@@ -23,6 +24,7 @@ from shoal.methods.evaluation.labels import crosstab
 from shoal.methods.prototypes import fit_prototypes
 from shoal.methods.start import Start
 from shoal.methods.table import METHODS, Fit, model_type
+from shoal.tables.wording import quote
 
 # More rows show smaller new groups, and slow each step of the search for them.
 _MOST_ROWS = 20_000
@@ -61,8 +63,9 @@ def refit(job: ClusteringJob, streamed: LazyBlocks | None) -> tuple[str, Refit]:
     is_same = old.reference is not None and old.reference.digest == job.digest()
     rows = job.matrix[_sample(job, old)]
     smallest = job.limits.smallest(len(job.matrix)) * len(rows) / len(job.matrix)
+    recognisable, moved = (rows, None) if is_same else aligned(old, rows)
     with warnings_suppressed():
-        partition = starting_partition(old, rows, job.limits, smallest, is_same)
+        partition = starting_partition(old, recognisable, job.limits, smallest, is_same)
     method = job.method or old.summary["method"]
     k = len(partition.members)
     if is_same and _can_stay(job, old):
@@ -78,6 +81,9 @@ def refit(job: ClusteringJob, streamed: LazyBlocks | None) -> tuple[str, Refit]:
         fitted = _afresh(job, method, k, rows, partition)
         if _has_free_borders(job, fitted, partition):
             fitted = _unless_other_groups(job, fitted, rows, partition, old if is_same else None)
+    if moved is not None:
+        note = f"{quote(moved)} has moved as a whole. The groups were recognised with that undone."
+        fitted = replace(fitted, notes=(*fitted.notes, note))
     ancestors = _ancestors(partition, fitted.model.predict(rows))
     return method, Refit(**vars(fitted), k=k * METHODS[method].needs_k, ancestors=ancestors)
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from shoal.analysis.choice.limits import Limits
 from shoal.analysis.compare.extents import Extents, members_of, points_of
+from shoal.analysis.like import alignment
 from shoal.analysis.saved_clustering import SavedClustering
 from shoal.analysis.trust.margins import Margins, group_margins
 from shoal.core.distances import squared_distances
@@ -82,11 +83,10 @@ def starting_partition(
     extents = old.reference.extents if old.reference else None
     if not is_same:
         if extents is not None:
-            is_misfit = (extents.remoteness(old.model, rows, labels) > 1) | (labels < 0)
             anchors = (extents.anchors - origin) / size
             extents = Extents(anchors, extents.groups, extents.radii / size, extents.beyond)
             least = max(_LEAST_ROWS, (_LEAST_SHARE + extents.beyond) * len(rows), smallest)
-            _add_new_groups(partition, extents, is_misfit, least)
+            _add_new_groups(partition, extents, alignment.is_misfit(old, rows, labels), least)
         _dissolve_remnants(partition, _fitted_shares(old))
         if extents is not None:
             _recognise_moved(partition, extents)

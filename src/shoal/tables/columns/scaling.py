@@ -21,6 +21,7 @@ FEW_NEGATIVES = 0.15
 """The share of negative values, such as overdrafts, that a column may have and still get a log."""
 # How far a marked fill lies from the median, as a share of the values' usual distance from it.
 _MARK = math.pi * 1e-7
+_NOTICEABLE = 0.1  # spreads, by which a limit must move to be moved at all
 _STRETCH = 2**15  # values, few enough to stay in the cache
 
 
@@ -47,6 +48,19 @@ class Scaling:
         scaled = np.subtract(values, self.centre, out=out)
         scaled /= self.spread
         return scaled.clip(self.low, self.high, out=scaled)
+
+    def widened(self, values: np.ndarray) -> "Scaling":
+        """With room for other `values`, as far as their own robust limits would give it."""
+        if self.clipped(values) < SMALLEST_GROUP:
+            return self
+        scaled = replace(self, low=-np.inf, high=np.inf).apply(values[~np.isnan(values)])
+        ordered = np.sort(scaled[np.isfinite(scaled)])
+        if not len(ordered) or ordered[0] == ordered[-1]:
+            return self
+        _, _, low, high = _limits(ordered)
+        low = low if low < self.low - _NOTICEABLE else self.low
+        high = high if high > self.high + _NOTICEABLE else self.high
+        return replace(self, low=low, high=high)
 
     def clipped(self, values: np.ndarray) -> int:
         """How many of `values` lie beyond the limits."""
