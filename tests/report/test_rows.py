@@ -6,11 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pages import columns_of, data_of, unpacked
+from scipy.spatial.distance import pdist
 from sklearn.metrics import adjusted_rand_score
 
 import shoal
 from shoal.analysis import other_levels
-from shoal.plots.style import figure
+from shoal.analysis.profiles import MOST_GROUPS
+from shoal.plots.style import GREY, colour, figure
 from shoal.report import page as page_module
 from shoal.report.packing import packed_integers, packed_numbers, packed_texts
 from shoal.report.page import Section, fit_sections
@@ -163,7 +165,7 @@ def test_a_page_with_no_room_for_all_says_so(written, monkeypatch):
     table = nested(30_000, 30).with_columns(id=pl.format("{}-customer", pl.int_range(30_000)))
     page = written(shoal.cluster(table, 3, "kmeans"))
     assert len(page.encode()) < most
-    assert data_of(page)["rows"]["omitted"]
+    assert f"There was no room for {data_of(page)['rows']['omitted']} columns" in page
     assert "" in columns_of(page)
     assert "Their ids can be found only in the first" in page
 
@@ -184,6 +186,12 @@ def test_the_largest_section_gives_up_its_last_figures():
     assert len(small.figures) == 2 < len(large.figures) < 50
     assert len(small.html + large.html) <= 10**5
     assert "left out" in large.lead
+
+
+def test_every_described_group_has_a_colour_of_its_own():
+    colours = [GREY, *map(colour, range(MOST_GROUPS))]
+    channels = np.array([list(bytes.fromhex(one[1:])) for one in colours])
+    assert pdist(channels).min() > 25
 
 
 def test_a_row_that_umap_left_out_is_marked_in_its_own_group(written):

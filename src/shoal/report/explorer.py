@@ -44,23 +44,26 @@ def explorer(
     levels = every_level(findings, rows)
     texts = [_text(level, level_text, for_level) for level in levels]
     drawn, lead = packed_map(findings, found, rows)
-    packed, names = packed_rows(findings, columns, rows, room - json_size(texts))
-    reach = packed.pop("reach")
-    places = {name: place for place, name in enumerate(names)}
+    labels = [packed_integers(level.labels) for level in levels]
+    held = packed_rows(findings, columns, rows, room - json_size([texts, drawn, labels]))
+    places = {name: place for place, name in enumerate(held.columns)}
     data = {
-        "rows": packed,
+        "rows": held.packed,
         "map": drawn,
-        "levels": [_level(one, places) | text for one, text in zip(levels, texts, strict=True)],
+        "levels": [
+            _level(level, places) | text | {"labels": own}
+            for level, text, own in zip(levels, texts, labels, strict=True)
+        ],
         "anyLevel": any_level,
         "colours": COLOURS,
         "grey": GREY,
     }
-    has_texts = any(column["kind"] == "text" for column in packed["columns"])
+    has_texts = any(column["kind"] == "text" for column in held.packed["columns"])
     shown = {
         "levels": levels,
         "names": name_list(findings.profiles.groups),
         "hint": "Find a row, a word or a group" if has_texts else "Find a row or a group",
-        "reach": reach,
+        "reach": held.reach,
         "for_scripts": data,
     }
     scripts = tuple(f"explore/{name}.js" for name in _SCRIPTS)
@@ -100,7 +103,6 @@ def _level(level: LevelFindings, places: dict[str, int]) -> dict[str, Any]:
     return {
         "k": found.k,
         "isChosen": level.is_chosen,
-        "labels": packed_integers(level.labels),
         "groups": groups,
         "telling": _telling(found, None, places),
     }

@@ -6,7 +6,7 @@ those are not all rows, an *index* has the number, the name and the chosen group
 
 import re
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -30,6 +30,14 @@ _BYTES_BESIDE_COLUMNS = 20  # for a row's number, place and groups
 # Rows are left out before texts are cut shorter than the last of these.
 _TEXT_LENGTHS = (4000, 1000, 500, 300, 160)
 _INDEX_SHARE = 0.4  # of the bytes, at most
+
+
+class HeldRows(NamedTuple):
+    packed: dict[str, Any]
+    columns: list[str]
+    """The names of the columns that it has, in their order."""
+    reach: str
+    """What a search can't find, in words; nothing if it can find all."""
 
 
 def detailed_rows(
@@ -64,22 +72,18 @@ def _row_bytes(packed: Packed) -> int:
 
 def packed_rows(
     findings: Findings, columns: list[RowColumn], rows: np.ndarray, room: int
-) -> tuple[dict[str, Any], list[str]]:
-    """What the page holds of the rows, and the names of the columns in it, in their order."""
-    room -= _BYTES_BESIDE_COLUMNS * len(rows)
+) -> HeldRows:
+    """The detailed `rows` and any index, in `room` bytes."""
+    numbers = packed_integers(findings.table.numbers_of(rows))
+    room -= json_size(numbers)
     height = len(findings.labels)
     for_index = 0 if len(rows) == height else min(int(_INDEX_SHARE * room), 2 * height)
     held = _fitting_columns(findings, columns, rows, room - for_index)
     packed = list(held.values())
     index = None if len(rows) == height else _index(findings, room - json_size(packed))
-    data = {
-        "numbers": packed_integers(findings.table.numbers_of(rows)),
-        "columns": packed,
-        "index": index,
-        "reach": _reach(findings, len(rows), index, packed),
-        "omitted": len(columns) - len(packed),
-    }
-    return data, list(held)
+    omitted = len(columns) - len(packed)
+    data = {"numbers": numbers, "columns": packed, "index": index, "omitted": omitted}
+    return HeldRows(data, list(held), _reach(findings, data))
 
 
 def _fitting_columns(
@@ -171,10 +175,10 @@ def _serial_ids(names: Names, room: int) -> dict[str, Any] | None:
     return {"serials": packed, "prefix": prefix, "digits": digits, "named": packed["count"]}
 
 
-def _reach(
-    findings: Findings, detailed: int, index: dict[str, Any] | None, columns: list[Packed]
-) -> str:
-    """What a search can't find, in words; nothing if it can find all."""
+def _reach(findings: Findings, data: dict[str, Any]) -> str:
+    detailed = data["numbers"]["count"]
+    index = data["index"]
+    columns = data["columns"]
     said = []
     indexed = index["numbers"]["count"] if index else 0
     if detailed < findings.rows:
@@ -197,4 +201,6 @@ def _reach(
         said.append("Long texts are searched only in their openings.")
     if any(column.get("is_cut") and column["kind"] != "text" for column in columns):
         said.append("The ids of later rows are left out.")
+    if data["omitted"]:
+        said.append(f"There was no room for {count(data['omitted'], 'column')}.")
     return " ".join(said)

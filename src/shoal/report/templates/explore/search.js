@@ -80,7 +80,8 @@
   const open = () => { results.hidden = !box.value.trim(); };
 
   box.addEventListener("input", () => {
-    change(listResults());
+    const found = listResults();
+    change(found.matches ? { ...found, hidden: new Set() } : found); // No match may stay hidden.
     open();
   });
   box.addEventListener("focus", open);
