@@ -41,6 +41,8 @@ def _seeded(estimator, **options):
 CLUSTERERS = {
     "kmeans": _seeded(shoal.KMeans),
     "lloyd": _seeded(shoal.KMeans, refine=False, n_init=3),
+    # The search would end at a free fit that meets the limits.
+    "limited": _seeded(shoal.KMeans, size_min=1, refine=False, n_init=3),
     "minibatch": _seeded(shoal.MiniBatchKMeans),
     "batches": _seeded(shoal.MiniBatchKMeans, batch_size=32),
     "bisecting-kmeans": _seeded(shoal.BisectingKMeans),
@@ -81,7 +83,12 @@ FUNCTIONS = {
         [getattr(shoal.evaluate(*data, **metric), score) for score in ("ratio", "silhouette")]
     ),
 }
-ALL = [*ESTIMATORS, *RECOMMENDERS, *FUNCTIONS, "cluster"]
+#: These differ from their exact forms only on many rows in many columns.
+ON_APPROXIMATE_GRAPH = {
+    f"approximate-{name}": partial(CLUSTERERS[name], algorithm="approximate")
+    for name in ("ward", "hdbscan", "leiden")
+}
+ALL = [*ESTIMATORS, *ON_APPROXIMATE_GRAPH, *RECOMMENDERS, *FUNCTIONS, "cluster"]
 
 
 def _those(test):
@@ -90,7 +97,9 @@ def _those(test):
 
 TOLD_K = [name for name in CLUSTERERS if name != "hdbscan"]
 WEIGHTED = [
-    name for name, make in CLUSTERERS.items() if has_fit_parameter(make(3), "sample_weight")
+    name
+    for name, make in CLUSTERERS.items()
+    if has_fit_parameter(make(3), "sample_weight") and name != "limited"  # Its limits count rows.
 ]
 SPARSE = _those(lambda model: get_tags(model).input_tags.sparse)
 WITH_HOLES = _those(lambda model: get_tags(model).input_tags.allow_nan)
@@ -118,7 +127,8 @@ def bits(name, X):
         model = RECOMMENDERS[name](4).fit(pairs, 1 + np.abs(X[:, -1]))
         return model.predict(pairs).tobytes() + repr(model.recommend(model.users_, 3)).encode()
     rows = np.abs(X) if name in FACTORISERS else X
-    model = ESTIMATORS[name](4).fit(rows)
+    options = {"size_min": len(X) // 4} if name == "limited" else {}
+    model = (ESTIMATORS | ON_APPROXIMATE_GRAPH)[name](4, **options).fit(rows)
     tree = model.dendrogram_.to_scipy() if hasattr(model, "dendrogram_") else ()
     parts = applied(model, rows), getattr(model, "embedding_", ()), tree
     return b"".join(np.asarray(part).tobytes() for part in parts)

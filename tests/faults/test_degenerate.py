@@ -37,7 +37,8 @@ def started(name, centres, **options):
     return model.set_params(n_init=1) if name == "lloyd" else model
 
 
-@pytest.mark.parametrize("name", TOLD_K)
+# A least size shares equal rows out among the clusters.
+@pytest.mark.parametrize("name", [name for name in TOLD_K if name != "limited"])
 def test_fewer_distinct_rows_than_clusters_give_a_cluster_each_and_one_warning(name):
     X, model = np.repeat([[0.1, 0.7], [5.3, 1.1], [2.2, 9.9]], 50, axis=0), CLUSTERERS[name](5)
     with pytest.warns(ConvergenceWarning, match="only 3 distinct rows") as caught:

@@ -1,9 +1,12 @@
 """The corners of each metric, through everything that takes one."""
 
+import pickle
+
 import numpy as np
 import pytest
 from naive import same_partition
 from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import haversine_distances
 from subjects import CLUSTERERS, ESTIMATORS, FUNCTIONS, TRUTH, WITH_METRIC, applied
 
 import shoal
@@ -14,9 +17,9 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 MEASURED = [*WITH_METRIC, *FUNCTIONS]
 #: These need means, which only some metrics have.
-WITH_MEANS = {"kmeans", "lloyd", "exact", "ward", "centroid", "median", "bisecting"}
+WITH_MEANS = {"kmeans", "lloyd", "limited", "exact", "ward", "centroid", "median", "bisecting"}
 ANY_METRIC = [name for name in MEASURED if name not in WITH_MEANS]
-ANGLED = [*ANY_METRIC, "kmeans", "lloyd", "bisecting"]
+ANGLED = [*ANY_METRIC, "kmeans", "lloyd", "limited", "bisecting"]
 
 
 def answer(name, X, **metric):
@@ -81,3 +84,57 @@ def test_a_row_of_zeros_is_at_cosine_distance_one(blobs, name):
         if name in CLUSTERERS:  # that row is as near to one cluster as to another
             found, wanted = found[:-1, :-1], wanted[:-1, :-1]
         np.testing.assert_allclose(found, wanted, atol=1e-6)
+
+
+def places(blobs):
+    """Across the date line, and so far north that a degree east is half of one north."""
+    X = blobs / [100, 50] + [1, 3.1]
+    X[:, 1] = (X[:, 1] + np.pi) % (2 * np.pi) - np.pi
+    return X, haversine_distances(X)
+
+
+def answers_to_questions(blobs):
+    """So many that few distances tie."""
+    X = np.floor(blobs @ np.random.default_rng(0).normal(size=(2, 200)) / 3)
+    return X, cdist(X, X, "hamming")
+
+
+def mixed_cells(blobs):
+    X = np.column_stack([blobs.astype(object), np.array(["a", "b", "c"])[TRUTH]])
+    scaled = blobs / np.ptp(blobs, axis=0)
+    return X, (cdist(scaled, scaled, "cityblock") + (TRUTH[:, None] != TRUTH)) / 3
+
+
+TABLES = {"haversine": places, "hamming": answers_to_questions, "gower": mixed_cells}
+
+
+@pytest.mark.parametrize("metric", TABLES)
+@pytest.mark.parametrize("name", [name for name in ANY_METRIC if name not in ("evaluate", "umap")])
+def test_a_metric_of_places_or_categories_is_as_its_matrix(blobs, name, metric):
+    X, table = TABLES[metric](blobs)
+    options = {"eps": np.quantile(table, 0.05) * 1.0001} if name == "dbscan" else {}
+
+    def result(rows, metric):
+        if name in FUNCTIONS or name in CLUSTERERS:
+            return answer(name, rows, metric=metric)
+        model = ESTIMATORS[name](3, metric=metric).set_params(**options).fit(rows)
+        return applied(model, rows)
+
+    np.testing.assert_allclose(result(X, metric), result(table, "precomputed"), atol=1e-7)
+
+
+@pytest.mark.parametrize("metric", TABLES)
+@pytest.mark.parametrize("name", [name for name in ANY_METRIC if name in ESTIMATORS])
+def test_such_a_metric_outlives_a_pickle_and_takes_one_new_row(blobs, name, metric):
+    X, _ = TABLES[metric](blobs)
+    model = ESTIMATORS[name](3, metric=metric).fit(X[::2])
+    wanted = applied(model, X[1::2])
+    assert np.isfinite(wanted).all()
+    assert (applied(pickle.loads(pickle.dumps(model)), X[1:2]) == wanted[:1]).all()
+
+
+@pytest.mark.parametrize("metric", ["hamming", "gower"])
+@pytest.mark.parametrize("name", sorted(WITH_MEANS))
+def test_categories_have_no_means(blobs, name, metric):
+    with pytest.raises(InputError, match=r"metric|distance"):
+        answer(name, TABLES[metric](blobs)[0], metric=metric)

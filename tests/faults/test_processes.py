@@ -11,6 +11,7 @@ import pytest
 from subjects import ALL, bits
 
 import shoal
+from shoal.core.neighbours.approximate import choose
 
 pytestmark = [
     pytest.mark.parametrize("name", ALL),
@@ -23,9 +24,17 @@ MANY = {"exact": 300, "cluster": 500, "diana": 1500} | dict.fromkeys(
 )
 
 
+@pytest.fixture(autouse=True)
+def _approximate_where_asked(monkeypatch):
+    """Rows that are few enough for a quick test would otherwise be searched exactly."""
+    monkeypatch.setattr(choose, "_APPROXIMATE_CYCLES", 0)
+
+
 def job(name, seed=0, n=None):
-    rng, n = np.random.default_rng(seed), n or MANY.get(name, 20_000)
-    X = rng.normal(size=(n, 3)) + 3 * rng.normal(size=(4, 3))[rng.integers(4, size=n)]
+    rng, n, d = np.random.default_rng(seed), n or MANY.get(name, 20_000), 3
+    if name.startswith("approximate"):
+        n, d = choose.LEAST_ROWS, 24
+    X = rng.normal(size=(n, d)) + 3 * rng.normal(size=(4, d))[rng.integers(4, size=n)]
     return bits(name, X.round(2))
 
 

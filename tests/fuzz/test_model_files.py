@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import runpy
 import warnings
 import zipfile
@@ -19,16 +20,23 @@ from hypothesis import strategies as st
 import shoal
 from shoal import InputError
 from shoal.methods.table import model_type
+from shoal.storage.file import KINDS
 
 KEPT = Path(__file__).parents[1] / "storage" / "format-1"
-OWN_FILES = runpy.run_path(str(KEPT.with_name("keep.py")))["OWN_FILES"]
+KEEP = runpy.run_path(str(KEPT.with_name("keep.py")))
+#: The models of other columns than the usual rows have, and what each is asked about.
+OWN_ROWS = {
+    name: KEEP["rows_for"](name)
+    for name in (*KEEP["OWN_FILES"], "kmeans-haversine", "kmeans-ordered", "text-sentences")
+}
 MODELS = [
-    *OWN_FILES,
+    *OWN_ROWS,
     "text-words", "comparable", "ratings-likes", "kmeans-named",
     "kmeans", "kmeans-category", "kmeans-cosine", "kmeans-mahalanobis", "soft", "fuzzy", "gaussian",
     "hdbscan", "ward", "single-minkowski", "single-correlation", "ratings", "counts",
     "ratings-ranked", "counts-ranked",
     "prototypes", "prototypes-manhattan", "medoids", "medoids-gower", "classes",
+    "dbscan", "leiden", "spectral", "kmeans-unit",
 ]  # fmt: skip
 VALUES = [
     None, True, False, 0, 1, -1, 2, 7, 2200, -2200, 2**31, 2**63, 10**400, 0.5, 1.0000001, 1e308,
@@ -118,11 +126,11 @@ def use_comparison(model, rows):
     assert repr(found).encode(errors="replace")
 
 
-def use_own_file(model, name):
-    """Changed names of columns may make it refuse the file, for any of many causes."""
+def use_own_rows(model, name):
+    """Changed names of columns may make it refuse the rows, for any of many causes."""
     with suppress(InputError):
-        assert model.predict(KEPT / OWN_FILES[name]).min() >= -1
-        use_comparison(model, KEPT / OWN_FILES[name])
+        assert model.predict(OWN_ROWS[name]).min() >= -1
+        use_comparison(model, OWN_ROWS[name])
 
 
 def use_factors(model):
@@ -147,8 +155,8 @@ def check_changed(name, changes, path):
         if isinstance(model, shoal.Clustering):
             with suppress(InputError):
                 assert model.to_sql("data", "postgres").startswith("SELECT")
-        if name in OWN_FILES:
-            use_own_file(model, name)
+        if name in OWN_ROWS:
+            use_own_rows(model, name)
             return
         try:
             (use_groups if isinstance(model, shoal.Clustering) else use_factors)(model)
@@ -160,6 +168,11 @@ def check_changed(name, changes, path):
 @pytest.fixture(scope="module")
 def path(tmp_path_factory):
     return tmp_path_factory.mktemp("fuzz") / "model.shoal"
+
+
+def test_every_kind_of_record_is_fuzzed():
+    texts = (zipfile.ZipFile(KEPT / f"{name}.shoal").read("model.json").decode() for name in MODELS)
+    assert set(re.findall(r'"record": ?"([^"]+)"', "".join(texts))) == set(KINDS)
 
 
 def test_an_id_that_is_not_unicode_is_refused(path):

@@ -24,6 +24,16 @@ def with_categories(rows):
     return np.column_stack([rows.round().astype(object), np.where(rows[:, 0] > 4, "high", "low")])
 
 
+def as_places(rows):
+    return rows[:, :2] / 20
+
+
+def as_many_wide_rows(rows):
+    """Enough for an approximate graph, in bytes to keep the file small."""
+    noise = np.random.default_rng(0).integers(3, size=(2100, 16))
+    return (np.tile(rows, (35, 4)) + noise).astype(np.int8)
+
+
 def as_sparse(rows):
     return csr_array(np.hstack([rows, np.zeros((len(rows), 200))]))
 
@@ -62,7 +72,23 @@ CASES = {
     "hdbscan-canberra": ("hdbscan", {"metric": "canberra"}, np.asarray),
     "hdbscan-missing": ("hdbscan", {}, with_missing_cells),
     "dbscan-canberra": ("dbscan", {"metric": "canberra"}, np.asarray),
-    "kmeans-haversine": ("kmeans", {"metric": "haversine"}, lambda rows: rows[:, :2] / 20),
+    "kmeans-haversine": ("kmeans", {"metric": "haversine"}, as_places),
+    **{
+        f"{name}-haversine": (name, {"metric": "haversine"}, as_places)
+        for name in ("medoids", "dbscan", "hdbscan", "neighbours")
+    },
+    **{
+        f"{name}-gower": (name, {"metric": "gower"}, with_categories)
+        for name in ("average", "umap")
+    },
+    **{
+        f"{name}-sparse": (name, {}, as_sparse)
+        for name in ("minibatch", "dbscan", "medoids", "umap")
+    },
+    "kmeans-equal": ("kmeans", {"size_min": 20, "size_max": 20}, np.asarray),
+    "classes-categories": ("classes", {}, with_categories),
+    "classes-missing": ("classes", {}, with_missing_cells),
+    "hdbscan-approximate": ("hdbscan", {"algorithm": "approximate"}, as_many_wide_rows),
     "medoids-gower": ("medoids", {"metric": "gower"}, with_categories),
     "neighbours-hamming": ("neighbours", {"metric": "hamming"}, with_categories),
     "umap-cosine": ("umap", {"metric": "cosine"}, np.asarray),
