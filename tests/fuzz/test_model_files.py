@@ -184,6 +184,25 @@ def test_an_id_that_is_not_unicode_is_refused(path):
         shoal.load(path)
 
 
+@pytest.mark.parametrize(
+    ("name", "record", "key", "value"),
+    [
+        ("curves", "time_axis", "name", ","),
+        ("transactions", "number_column", "name", ","),
+        ("dbscan", "scaling", "fill", -1e308),
+        ("prototypes", "space", "exponent", -2200),
+    ],
+)
+def test_a_change_that_few_draws_would_miss(name, record, key, value, path):
+    index = json.loads(zipfile.ZipFile(KEPT / f"{name}.shoal").read("model.json"))
+    places = [
+        place
+        for place, (node, own) in enumerate(slots(index["content"]))
+        if own == key and node.get("record") == record
+    ]
+    check_changed(name, [("set", places[0], VALUES.index(value))], path)
+
+
 @given(case=CHANGES)
 def test_any_change_is_refused_or_works(case, path):
     check_changed(*case, path)

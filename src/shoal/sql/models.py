@@ -222,7 +222,7 @@ def _standardised(query: Query, column: str, model: ClassModel, place: int) -> s
 def _normal_cost(value: str, mean: float, variance: float) -> str:
     gap = minus(value, flushed(np.array(mean)).item())
     constant = number(math.log(math.tau * variance) / 2)
-    return f"COALESCE({gap} * {gap} * {number(0.5 / variance)} + {constant}, 0)"
+    return f"COALESCE({gap} * {gap} * {number(0.5 / float(variance))} + {constant}, 0)"
 
 
 PREDICTORS: dict[type, Callable[[Query, list[str], np.ndarray, Any, str], str]] = {

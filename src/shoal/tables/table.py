@@ -249,16 +249,21 @@ class Table:
     def find(self, wanted: Iterable[str | int], patterns: bool = False) -> list[str]:
         """The columns meant by `wanted`, whatever their letter case and spacing.
 
-        With `patterns`, a `*` in a name that no column has stands for any text.
+        An item may list several names, as a user types them. With `patterns`, a `*` in a name that
+        no column has stands for any text.
         """
         if not (wanted := list(wanted)):
             return []
+        return self.find_each(split_names(wanted, self), patterns)
+
+    def find_each(self, wanted: Iterable[str | int], patterns: bool = False) -> list[str]:
+        """As `find`, for names that are known to be single, such as those in a model."""
         names = list(self.cells)
         folded: dict[str, list[str]] = {}
         for name in names:
             folded.setdefault(fold(name), []).append(name)
         found = []
-        for item in _split_lists(wanted, folded):
+        for item in wanted:
             text = str(item)
             matches = [text] if text in self.cells else folded.get(fold(text), [])
             if not matches and isinstance(item, int | np.integer) and 0 <= item < len(names):
@@ -287,7 +292,7 @@ def split_names(wanted: Iterable[str | int], table: Table) -> list[str | int]:
 def _split_lists(items: Iterable[str | int], known: Container[str]) -> Iterator[str | int]:
     """Take `a,b` as two names, but keep together the parts of a name that has commas."""
     for item in items:
-        if not isinstance(item, str):
+        if not isinstance(item, str) or fold(item) in known:
             yield item
             continue
         parts, start = item.split(","), 0

@@ -38,7 +38,8 @@ def median_shifts(saved: SavedClustering, numbers: dict[str, Array]) -> Iterator
         known = values[~np.isnan(values)]
         if len(known) < FEWEST:
             continue
-        margin = _ROUNDING * max(abs(median), float(np.abs(known - median).mean()))
+        # Scaled before the sum, which could overflow.
+        margin = max(_ROUNDING * abs(median), np.abs(_ROUNDING * known - _ROUNDING * median).mean())
         beyond = max(np.sum(known > median + margin), np.sum(known < median - margin))
         fitted = rows * len(known) / len(values)  # if as many cells were missing then
         new = np.array([[beyond, len(known) - beyond]])

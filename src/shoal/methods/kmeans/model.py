@@ -120,7 +120,10 @@ class KMeansModel(NamedTuple):
             return table / 2
         if isinstance(self.space, Sphere):
             return arcs(table)
-        return np.ldexp(table, -self.space.length_exponent) if self.space.length_exponent else table
+        if not self.space.length_exponent:
+            return table
+        with np.errstate(over="ignore"):  # A distance beyond the largest float is inf.
+            return np.ldexp(table, -self.space.length_exponent)
 
     def _blocks(self, X: Array | Rows, weights: Array = UNWEIGHTED) -> ArrayBlocks:
         rows = as_rows(X)

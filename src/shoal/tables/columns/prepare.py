@@ -267,7 +267,7 @@ class Preparation:
         nameless = table.kind == "array" or (table.kind == "text" and table.header is None)
         numbered = all(name in (f"x{i}", f"column {i + 1}") for i, name in enumerate(self.names))
         if not nameless and (not numbered or set(wanted) <= set(table.cells)):
-            return table.find(wanted)
+            return table.find_each(wanted)
         for names in (self.names, wanted):
             if len(names) == len(table.cells):
                 by_place = dict(zip(names, table.cells, strict=True))

@@ -46,7 +46,7 @@ class Transposed:
             raise InputError(
                 f"Transposed, the table has {table.height:,} columns; the limit is {MAX_COLUMNS:,}."
             )
-        heading = None if self.heading is None else table.find([self.heading])[0]
+        heading = None if self.heading is None else table.find_each([self.heading])[0]
         names = [name for name in table.cells if name != heading and name not in self.left_out]
         read = number_columns(table, names, reading.decimal)
         items = {name: one for name, one in read.items() if one is not None}

@@ -44,7 +44,7 @@ class NumberColumn:
     """The numbers that mean missing."""
 
     def read(self, table: Table, reading: Reading) -> pl.Series:
-        (name,) = table.find([self.name])
+        (name,) = table.find_each([self.name])
         usual = {name: self.decimal} if self.decimal else None
         numbers = number_columns(table, [name], reading.decimal, usual)[name]
         if numbers is not None:
@@ -57,7 +57,7 @@ class NumberColumn:
 
 
 def cells_of(table: Table, name: str) -> pl.Series:
-    (found,) = table.find([name])
+    (found,) = table.find_each([name])
     cells = table.cells[found]
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
         raise InputError(f"Column {table.quoted(found)} must hold single values.")
