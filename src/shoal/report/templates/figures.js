@@ -7,7 +7,8 @@
   const LINE = 1.3; // the height of a line in Plotly, in font sizes
   const SMALLEST_TYPE = 9;
   const PAPER = 940; // pixels of height on A4 and Letter. Firefox cuts off a figure that needs more.
-  const MOST_PANELS = 3; // A shaded table that would need more shows its colours alone.
+  const MOST_PANELS = 3; // A shaded table that would need more shows its colours alone,
+  const FEW_GROUPS = 12; // unless it has no more groups than this.
 
   const pen = document.createElement("canvas").getContext("2d");
   const widthOf = (text, size) => {
@@ -141,8 +142,9 @@
     const purpose = `${width} ${isPrinted}`;
     if (!width || (!isNew && plot.dataset.drawnFor === purpose)) return null;
     plot.dataset.drawnFor = purpose;
-    const above = [...plot.parentElement.children].filter((one) => one !== plot);
-    const tallest = isPrinted ? above.reduce((left, one) => left - one.offsetHeight - 6, PAPER) : Infinity;
+    const heading = plot.closest("section")?.querySelectorAll("h2, .lead") ?? [];
+    const above = [...heading, ...plot.parentElement.children].filter((one) => one !== plot);
+    const tallest = isPrinted ? above.reduce((left, one) => left - one.offsetHeight - 10, PAPER) : Infinity;
     const { data, layout } = fitted(specification(plot), width, tallest);
     plot.style.height = `${layout.height}px`;
     const drawn = Plotly.react(plot, data, layout, {
@@ -166,10 +168,11 @@
     const cell = Math.max(widest(texts("td"), size) + 8, 30);
     const label = widest(texts("tbody th"), size) + 12;
     const isAbove = width < NARROW && label + columns * cell > width;
-    const beside = isAbove ? 0 : Math.min(label, Math.max(0.3 * width, width - columns * cell));
+    const spare = width - columns * cell;
+    const beside = isAbove ? 0 : Math.min(label, spare > 0.2 * width ? spare : 0.3 * width);
     const needed = Math.ceil(columns / Math.max(Math.floor((width - beside) / cell + 1e-6), 1));
-    const isWordless = needed > MOST_PANELS;
     const groups = columns - table.querySelectorAll(".overall").length;
+    const isWordless = needed > MOST_PANELS && groups > FEW_GROUPS;
     const shown = isWordless ? groups : columns;
     const across = isWordless ? groups : Math.ceil(columns / needed);
     const pitch = (width - beside) / across;
