@@ -44,9 +44,11 @@ def profiles(findings: Findings) -> Section | None:
         }
 
     rows = parallel_map(row, telling[:_MOST_FEATURES])
-    lead = (
-        "Each group's typical value in each column, or the share of its rows in a category. "
-        "Red is above the figure for all rows, and blue is below it. The columns that tell the "
+    lead = "Each group's typical value in each column"
+    if any(not one["remark"] for one in rows):
+        lead += ", or the share of its rows with a yes or in a category"
+    lead += (
+        ". Red is above the figure for all rows, and blue is below it. The columns that tell the "
         "groups apart best come first."
     )
     if len(rows) < len(telling):
