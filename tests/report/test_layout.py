@@ -1,5 +1,6 @@
 """Nothing is cut off, overlaps or scrolls sideways: on phones, turned, on a desktop, on paper."""
 
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -76,16 +77,18 @@ def comparison():
     return found.compare(before.with_columns(pl.nth(0, 4) * 1.5).head(700))
 
 
-@pytest.fixture(
-    scope="session",
-    params=[long_names, named_rows, many_groups, transactions, curves, factors, comparison],
+@pytest.fixture(scope="module")
+def report_of(tmp_path_factory):
+    """Not a fixture with parameters, for which pytest would start the browsers again and again."""
+    folder = tmp_path_factory.mktemp("layout")
+    return cache(lambda make: make().report(folder / f"{make.__name__}.html"))
+
+
+@pytest.mark.parametrize(
+    "make", [long_names, named_rows, many_groups, transactions, curves, factors, comparison]
 )
-def report(request, tmp_path_factory):
-    return request.param().report(tmp_path_factory.mktemp("layout") / "report.html")
-
-
-def test_a_report_fits_everywhere(page, report):
-    faults = page.layout_faults_everywhere(report)
+def test_a_report_fits_everywhere(page, report_of, make):
+    faults = page.layout_faults_everywhere(report_of(make))
     assert not faults, "\n".join(faults)
 
 
