@@ -67,7 +67,7 @@ def checked_rows(
     # On a small plain array or frame, scikit-learn's checks would take longer than the whole fit.
     fitted_names = known.get("feature_names_in_")
     if (
-        is_plain_array(X)
+        (is_plain_array(X) or (sparse and _is_plain_csr(X)))
         and X.ndim == 2
         and fitted_names is None
         and (fitting or X.shape[1] == known.get("n_features_in_"))
@@ -83,6 +83,10 @@ def checked_rows(
     else:
         X = _validated(estimator, X, fitting, sparse)
     return as_rows(X, keep_compact), np.dtype(np.float32 if X.dtype.char == "f" else np.float64)
+
+
+def _is_plain_csr(X: Any) -> bool:
+    return issparse(X) and X.format == "csr" and X.dtype.char in "fd"
 
 
 def _coded_rows(estimator: Any, X: Any, fitting: bool) -> Rows | None:

@@ -28,7 +28,8 @@ def groups(n, d, k, seed=0):
 @given(seed=st.integers(0, 999), d=st.sampled_from([1, 3, 40]), sparse=st.booleans())
 def test_each_centre_is_the_mean_of_all_rows_that_it_was_given(seed, d, sparse):
     rng = np.random.default_rng(seed)
-    X = rng.normal(size=(200, d)) * (rng.random((200, d)) < (0.2 if sparse else 1))
+    density = rng.choice([0.01, 0.2]) if sparse else 1  # a batch uses few columns, or nearly all
+    X = rng.normal(size=(200, d)) * (rng.random((200, d)) < density)
     weights = rng.integers(1, 4, 200) * (np.arange(200) % 7 != 3)
     centres = rng.normal(size=(5, d))
     model = MiniBatchKMeans(5, init=centres.copy())

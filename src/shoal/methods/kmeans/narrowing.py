@@ -14,17 +14,20 @@ from shoal.core.rows import Array, Csr, entries, read_only
 
 # A sum of squares that is left with less than this share after a subtraction is added up afresh.
 _CANCELLED = 1e-4
+# Rows that use more than this share of the columns keep them all: renumbering would cost more than
+# the narrower centres save.
+_MOST_USED = 0.5
 
 
 class Narrowed(NamedTuple):
-    """Rows in fewer columns. Dense rows are left as they are, and have no `columns`."""
+    """Rows in fewer columns. Those that keep all, as dense rows do, have no `columns`."""
 
     block: Block
     columns: Array | None  # those that were kept
     width: int  # the number that there were
 
     def enter(self, centres: Array) -> Array:
-        """Centres in these columns. For dense rows that is the same array."""
+        """Centres in these columns. If none was dropped, that is the same array."""
         if self.columns is None:
             return centres
         kept = centres.take(self.columns, axis=1)
@@ -57,10 +60,12 @@ def narrowed(block: Block, unless: bool = False) -> Narrowed:
     n, d = rows.shape
     if unless or not isinstance(rows, Csr):
         return Narrowed(block, None, d)
-    stored_columns = rows.columns[rows.starts[0] : rows.starts[-1]]
+    stored_columns = rows.columns[rows.starts[0] : rows.starts[-1]].astype(np.intp)
     is_used = np.zeros(d, np.bool_)
     is_used[stored_columns] = True
     columns = np.flatnonzero(is_used)
+    if len(columns) > _MOST_USED * d:
+        return Narrowed(block, None, d)
     numbers = np.empty(d, np.int32)
     numbers[columns] = np.arange(len(columns))
     narrow = rows._replace(
