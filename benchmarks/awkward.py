@@ -7,6 +7,8 @@ import numpy as np
 
 from benchmarks import data
 
+TASTES = 10
+
 
 def _rng() -> np.random.Generator:
     return np.random.default_rng(7)
@@ -50,6 +52,18 @@ def rows(n: int, d: int, *forms: str, groups: int = 10, source: str = "overlappi
 def weights(n: int) -> np.ndarray:
     """Weights that differ by orders of magnitude."""
     return _rng().lognormal(0, 1.5, n)
+
+
+def purchases(users: int, items: int) -> np.ndarray:
+    """Twelve pairs of a user and an item for each user, with the first items the most popular.
+
+    An id's taste is its remainder by `TASTES`. Seven purchases in ten are of the user's taste.
+    """
+    rng = _rng()
+    user = np.arange(users).repeat(12)
+    taste = np.where(rng.random(len(user)) < 0.7, user, rng.integers(TASTES, size=len(user)))
+    rank = (rng.random(len(user)) ** 2 * (items // TASTES)).astype(np.int64)
+    return np.column_stack([user, rank * TASTES + taste % TASTES])
 
 
 def name(call: str, n: int, d: int, *details: str) -> str:

@@ -1,6 +1,7 @@
 """Races between shoal and its peers: the same data, interleaved, the median of several rounds."""
 
 import ctypes
+import os
 import statistics
 import sys
 import time
@@ -9,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from threadpoolctl import threadpool_limits
 
@@ -18,6 +20,7 @@ ROUNDS = 3
 _LEAST_SECONDS = 0.03  # quicker calls are repeated to fill this
 _PAUSE = 0.12  # OpenMP and BLAS threads spin this long after a call, and would slow the next
 _HOPELESS = 2.0  # a peer this much slower than another is timed once
+_THREAD_VARIABLES = "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"
 
 Call = Callable[[], Any]
 
@@ -31,6 +34,8 @@ class Race:
     check: Callable[[Any, Any], str] = lambda ours, theirs: ""
     #: Calls that take seconds are warmed up by these smaller ones instead of by themselves.
     warm_up: list[Call] = field(default_factory=list)
+    #: The calls start other processes, whose memory is not measured.
+    starts_processes: bool = False
 
 
 @dataclass
@@ -101,7 +106,8 @@ def _time(call: Call) -> float:
 @contextmanager
 def _threads(count: int | None) -> Iterator[None]:
     shoal.set_threads(count)
-    with threadpool_limits(count):
+    for_processes = dict.fromkeys(_THREAD_VARIABLES, str(count)) if count else {}
+    with threadpool_limits(count), patch.dict(os.environ, for_processes):
         yield
     shoal.set_threads()
 
@@ -113,9 +119,15 @@ def run(workload: Workload, quick: bool = False) -> Result:
         return (_run_once if quick else _run_rounds)(workload, race)
 
 
+def _cpu_clock() -> float:
+    """The CPU seconds of this process, and of those that it has waited for."""
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
+
+
 def _cpu_time(call: Call) -> tuple[Any, float]:
-    start, calls = time.process_time(), 0
-    while (seconds := time.process_time() - start) < _LEAST_SECONDS or not calls:
+    start, calls = _cpu_clock(), 0
+    while (seconds := _cpu_clock() - start) < _LEAST_SECONDS or not calls:
         result = call()
         calls += 1
     return result, seconds / calls
@@ -158,6 +170,8 @@ def _run_rounds(workload: Workload, race: Race) -> Result:
     median = {name: statistics.median(times[name]) for name in names}
     peer = min(names[1:], key=median.__getitem__)
     seconds, memory = (median["shoal"], median[peer]), (megabytes["shoal"], megabytes[peer])
+    if race.starts_processes:
+        memory = float("nan"), float("nan")
     return Result(workload, peer, seconds, memory, race.check(results["shoal"], results[peer]))
 
 

@@ -1,5 +1,6 @@
 """Writes results into the pages under docs/benchmarks/, a section at a time."""
 
+import math
 import os
 import platform
 import re
@@ -54,7 +55,7 @@ def row(result: Result) -> list[str]:
         f"{duration(result.seconds[1])} ({result.peer})",
         ratio if result.ratio >= goal else f"**{result.ratio:.2f}×**",
         f"{goal:g}×",
-        "{:.0f} / {:.0f}".format(*result.megabytes),
+        "" if math.isnan(result.megabytes[0]) else "{:.0f} / {:.0f}".format(*result.megabytes),
         result.check,
     ]
 

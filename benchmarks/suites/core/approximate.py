@@ -120,7 +120,7 @@ ALL_PEERS: dict[str, Search] = DESCENTS | {
 }
 
 
-def _graph(make: Callable[[], np.ndarray], peers: dict[str, Search]) -> Race:
+def graph_race(make: Callable[[], np.ndarray], peers: dict[str, Search]) -> Race:
     X = make()
     return Race(
         partial(_shoal, X),
@@ -166,7 +166,7 @@ def _growth() -> Iterator[list[str]]:
 
 def _generated_graph(n: int, d: int) -> Workload:
     return Workload(
-        f"generated, {n:,} × {d:,}", partial(_graph, partial(_generated, n, d), DESCENTS), 2
+        f"generated, {n:,} × {d:,}", partial(graph_race, partial(_generated, n, d), DESCENTS), 2
     )
 
 
@@ -182,9 +182,9 @@ SECTIONS = [
         "defaults. On the first two sets hnswlib and faiss's HNSW also run, with M = 16 and widths "
         "of 40 to build and 32 to search. Recall is shoal's, then the peer's, on 1,000 rows.",
         [
-            Workload(_SENTENCES, partial(_graph, _sentences, ALL_PEERS), 2),
-            Workload("MNIST, 10,000 × 784", partial(_graph, _mnist, ALL_PEERS), 2),
-            Workload("sentence vectors, half equal", partial(_graph, _half_equal, DESCENTS), 2),
+            Workload(_SENTENCES, partial(graph_race, _sentences, ALL_PEERS), 2),
+            Workload("MNIST, 10,000 × 784", partial(graph_race, _mnist, ALL_PEERS), 2),
+            Workload("sentence vectors, half equal", partial(graph_race, _half_equal, DESCENTS), 2),
             _generated_graph(100_000, 64),
             _generated_graph(50_000, 1536),
         ],
@@ -194,8 +194,8 @@ SECTIONS = [
         "Beside shoal's exact search",
         "On rows with no structure every cell must be scanned, so little can be saved.",
         [
-            Workload("noise, 30,000 × 256", partial(_graph, _noise, {"exact": _exact}), 1),
-            Workload("MNIST, 10,000 × 784", partial(_graph, _mnist, {"exact": _exact}), 1),
+            Workload("noise, 30,000 × 256", partial(graph_race, _noise, {"exact": _exact}), 1),
+            Workload("MNIST, 10,000 × 784", partial(graph_race, _mnist, {"exact": _exact}), 1),
         ],
     ),
     Section(

@@ -38,7 +38,7 @@ _INPUTS: dict[str, tuple[Callable[[], Any], int]] = {
 }
 
 
-def _race(name: str, make: Callable[[], Any], k: int, streamed: bool) -> Race:
+def batches_race(name: str, make: Callable[[], Any], k: int, streamed: bool) -> Race:
     from sklearn import cluster
 
     X = make()
@@ -71,7 +71,7 @@ def _race(name: str, make: Callable[[], Any], k: int, streamed: bool) -> Race:
 
 def _workloads(name: str, streamed: bool = False) -> list[Workload]:
     return [
-        Workload(f"{title}, k = {k}", partial(_race, name, make, k, streamed), 2)
+        Workload(f"{title}, k = {k}", partial(batches_race, name, make, k, streamed), 2)
         for title, (make, k) in _INPUTS.items()
     ]
 

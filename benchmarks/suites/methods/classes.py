@@ -30,7 +30,9 @@ def _real(name: str, numbers: bool = True) -> Labelled:
     return frame if numbers else frame.select_dtypes(exclude="number"), truth
 
 
-def _generated(n: int, categories: int, numbers: int, k: int, missing: float = 0.0) -> Labelled:
+def generated_classes(
+    n: int, categories: int, numbers: int, k: int, missing: float = 0.0
+) -> Labelled:
     import pandas as pd
 
     rng = np.random.default_rng(0)
@@ -51,7 +53,7 @@ def _codes(frame: Any) -> Any:
     return frame.assign(**{name: text[name].factorize()[0] for name in text}).mask(frame.isna())
 
 
-def _stepmix(make: Callable[[], Labelled]) -> Race:
+def stepmix_race(make: Callable[[], Labelled]) -> Race:
     from stepmix.stepmix import StepMix
     from stepmix.utils import get_mixed_descriptor
 
@@ -144,14 +146,14 @@ SECTIONS = [
         "Latent classes beside StepMix",
         _BESIDE_STEPMIX,
         _races(
-            _stepmix,
+            stepmix_race,
             {
                 **_named("hepatitis", "heart_c", "colic", "soybean"),
                 "lymph, its categories": partial(_real, "lymph", numbers=False),
                 "5,000 rows, 8 categories, 4 numbers, 10% missing, k = 4": partial(
-                    _generated, 5000, 8, 4, 4, 0.1
+                    generated_classes, 5000, 8, 4, 4, 0.1
                 ),
-                "20,000 rows, 12 categories, k = 3": partial(_generated, 20_000, 12, 0, 3),
+                "20,000 rows, 12 categories, k = 3": partial(generated_classes, 20_000, 12, 0, 3),
             },
         ),
     ),
@@ -163,7 +165,7 @@ SECTIONS = [
             _kmodes,
             {
                 **_named("heart_c", "soybean", "splice", "mushroom"),
-                "20,000 rows, 12 categories, k = 5": partial(_generated, 20_000, 12, 0, 5),
+                "20,000 rows, 12 categories, k = 5": partial(generated_classes, 20_000, 12, 0, 5),
             },
         ),
     ),
@@ -185,11 +187,11 @@ SECTIONS = [
         "Latent classes on larger tables",
         _BESIDE_STEPMIX,
         _races(
-            _stepmix,
+            stepmix_race,
             {
                 **_named("credit_a", "splice", "mushroom"),
                 "200,000 rows, 12 categories, 4 numbers, k = 5": partial(
-                    _generated, 200_000, 12, 4, 5
+                    generated_classes, 200_000, 12, 4, 5
                 ),
             },
         ),

@@ -20,7 +20,7 @@ def _sentences() -> np.ndarray:
     return np.vstack([data.sentence_vectors(name)[0] for name in CORPORA])
 
 
-def _neighbour_graph(X: np.ndarray) -> csr_array:
+def neighbour_graph(X: np.ndarray) -> csr_array:
     search = shoal.NearestNeighbors(15, algorithm="approximate").fit(X)
     directed = csr_array(search.kneighbors_graph())
     return directed + directed.T
@@ -47,13 +47,13 @@ def _power_law(n: int = 30_000) -> csr_array:
 
 
 def _noise(n: int, d: int) -> csr_array:
-    return _neighbour_graph(np.random.default_rng(0).normal(size=(n, d)))
+    return neighbour_graph(np.random.default_rng(0).normal(size=(n, d)))
 
 
 GRAPHS: dict[str, Callable[[], csr_array]] = {
-    "sentence vectors, 55,000 nodes": lambda: _neighbour_graph(_sentences()),
-    "mnist_test, 10,000 nodes": lambda: _neighbour_graph(data.labelled("mnist_test")[0]),
-    "sipu_birch1, 100,000 nodes": lambda: _neighbour_graph(data.labelled("sipu_birch1")[0]),
+    "sentence vectors, 55,000 nodes": lambda: neighbour_graph(_sentences()),
+    "mnist_test, 10,000 nodes": lambda: neighbour_graph(data.labelled("mnist_test")[0]),
+    "sipu_birch1, 100,000 nodes": lambda: neighbour_graph(data.labelled("sipu_birch1")[0]),
     "noise in 16 columns, 20,000 nodes": partial(_noise, 20_000, 16),
     "noise in 5 columns, 1,000 nodes": partial(_noise, 1000, 5),
     "100 planted groups, 50,000 nodes": _planted,
@@ -61,7 +61,7 @@ GRAPHS: dict[str, Callable[[], csr_array]] = {
 }
 
 
-def _leiden(make_graph: Callable[[], csr_array]) -> Race:
+def leiden_race(make_graph: Callable[[], csr_array]) -> Race:
     import igraph
 
     graph = make_graph()
@@ -142,7 +142,7 @@ SECTIONS = [
         "`Leiden` on a given sparse matrix, checks included, beside igraph's `community_leiden` "
         "with its two iterations, on a graph that is already built. The resolution is 1. Rows "
         "are joined to 15 neighbours. igraph computes both modularities.",
-        [Workload(name, partial(_leiden, make), 4) for name, make in GRAPHS.items()],
+        [Workload(name, partial(leiden_race, make), 4) for name, make in GRAPHS.items()],
     ),
     Section(
         "on-graph",

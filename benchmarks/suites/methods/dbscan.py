@@ -58,7 +58,7 @@ def _rows(source: str, n: int, d: int, dtype: str = "f8") -> Any:
     return data.rows(source, n, d, dtype=dtype)
 
 
-def _usual_eps(X: Any, **metric: Any) -> float:
+def usual_eps(X: Any, **metric: Any) -> float:
     """One at which four rows in five are core, and which is no pair's distance."""
     search = shoal.NearestNeighbors(MIN_SAMPLES, **metric).fit(X)
     return float(np.quantile(search.kneighbors(X[:500])[0][:, -1], 0.8)) * 1.0001
@@ -70,7 +70,7 @@ def _narrow(source: str, n: int, d: int, multiple: float) -> Race:
     from sklearn.metrics import adjusted_rand_score
 
     X = _rows(source, n, d)
-    eps = multiple * _usual_eps(X)
+    eps = multiple * usual_eps(X)
 
     def check(ours: Any, theirs: Any) -> str:
         labels, is_core = theirs
@@ -96,7 +96,7 @@ def _any(source: str, n: int, d: int, metric: str, dtype: str) -> Race:
     options: dict[str, Any] = {"metric": metric, **({"p": _POWER} if metric == "minkowski" else {})}
     if metric == "precomputed":
         X = metrics.pairwise_distances(X)
-    eps = _usual_eps(X, **options)
+    eps = usual_eps(X, **options)
     options |= {"eps": eps, "min_samples": MIN_SAMPLES}
 
     def check(ours: Any, theirs: Any) -> str:

@@ -14,7 +14,7 @@ from shoal.core.pool import get_threads
 _NEIGHBOURS = 10
 
 
-def _medoids(make_rows: Callable[[], np.ndarray], k: int, metric: str = "euclidean") -> Race:
+def medoids_race(make_rows: Callable[[], np.ndarray], k: int, metric: str = "euclidean") -> Race:
     from kmedoids import fasterpam
     from sklearn.metrics import pairwise_distances
 
@@ -76,7 +76,7 @@ def _largest_difference(ours: np.ndarray, theirs: np.ndarray) -> str:
     return f"distances within {np.abs(ours - theirs).max():.0e}"
 
 
-def _gower(make_table: Callable[[], Any]) -> Race:
+def gower_race(make_table: Callable[[], Any]) -> Race:
     from gower import gower_matrix
 
     table = make_table()
@@ -149,7 +149,7 @@ SECTIONS = [
         "k-medoids",
         "`KMedoids.fit` beside one run of `kmedoids.fasterpam`, with scikit-learn's "
         "`pairwise_distances` for its matrix. scikit-learn computes both losses.",
-        [Workload(name, partial(_medoids, *job), 3) for name, job in _FITS.items()],
+        [Workload(name, partial(medoids_race, *job), 3) for name, job in _FITS.items()],
     ),
     Section(
         "medoids-million",
@@ -163,7 +163,7 @@ SECTIONS = [
         "The Gower distance",
         "Every row's 10 nearest rows in a frame with no missing cell, beside `gower_matrix` and a "
         "partial sort. Both measure all pairs. The peer's distances are float32.",
-        [Workload(name, partial(_gower, make), 5) for name, make in _TABLES.items()],
+        [Workload(name, partial(gower_race, make), 5) for name, make in _TABLES.items()],
     ),
     Section(
         "hamming",

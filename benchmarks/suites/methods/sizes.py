@@ -22,11 +22,10 @@ def _sizes(model: Any) -> str:
     return f"sizes {sizes.min():,} to {sizes.max():,}"
 
 
-def _beside_peer(source: str, n: int, d: int, k: int, slack: float) -> Race:
+def sizes_race(X: np.ndarray, k: int, slack: float) -> Race:
     from k_means_constrained import KMeansConstrained
 
-    X = rows(source, n, d, k)
-    ours = shoal.KMeans(k, random_state=0, **_limits(n, k, slack))
+    ours = shoal.KMeans(k, random_state=0, **_limits(len(X), k, slack))
 
     def theirs(X: np.ndarray) -> Any:
         limits = _limits(len(X), k, slack)
@@ -40,6 +39,10 @@ def _beside_peer(source: str, n: int, d: int, k: int, slack: float) -> Race:
 
     warm_up = [partial(ours.fit, X), partial(theirs, X[: 2 * k])]
     return Race(partial(ours.fit, X), {"k-means-constrained": partial(theirs, X)}, check, warm_up)
+
+
+def _beside_peer(source: str, n: int, d: int, k: int, slack: float) -> Race:
+    return sizes_race(rows(source, n, d, k), k, slack)
 
 
 def _beside_free(source: str, n: int, d: int, k: int, slack: float) -> Race:

@@ -44,10 +44,9 @@ def quality(X: np.ndarray, labels: np.ndarray, points: np.ndarray) -> tuple[floa
     return trustworthiness, np.mean(classifier.predict(None) == labels)
 
 
-def _fit(source: str) -> Race:
+def fit_race(X: np.ndarray, labels: np.ndarray, pipelines: dict[str, bool] = PIPELINES) -> Race:
     import umap
 
-    X, labels = _labelled(source)
     maps = {}
 
     def peer(is_original: bool, X: np.ndarray, **options: Any) -> None:
@@ -62,18 +61,22 @@ def _fit(source: str) -> Race:
         )
 
     ours = partial(shoal.UMAP(random_state=0).fit_transform, X)
-    peers = {name: partial(peer, is_original, X) for name, is_original in PIPELINES.items()}
+    peers = {name: partial(peer, is_original, X) for name, is_original in pipelines.items()}
     small = X[:_WARM_UP_ROWS]
-    warm_up = [partial(peer, is_original, small, n_epochs=11) for is_original in PIPELINES.values()]
+    warm_up = [partial(peer, is_original, small, n_epochs=11) for is_original in pipelines.values()]
     return Race(ours, peers, check, [ours, *warm_up])
 
 
-def _transform(source: str) -> Race:
+def _fit(source: str) -> Race:
+    return fit_race(*_labelled(source))
+
+
+def transform_race(X: np.ndarray, y: np.ndarray) -> Race:
     import umap
     from sklearn.model_selection import train_test_split
     from sklearn.neighbors import KNeighborsClassifier
 
-    fitted, new, labels, new_labels = train_test_split(*_labelled(source), random_state=0)
+    fitted, new, labels, new_labels = train_test_split(X, y, random_state=0)
     ours = shoal.UMAP(random_state=0).fit(fitted)
     theirs = umap.UMAP(compatibility_layout=False).fit(fitted)
 
@@ -86,6 +89,10 @@ def _transform(source: str) -> Race:
 
     peers = {"umap-learn, new layout": partial(theirs.transform, new)}
     return Race(partial(ours.transform, new), peers, check)
+
+
+def _transform(source: str) -> Race:
+    return transform_race(*_labelled(source))
 
 
 def _growth() -> Iterator[list[str]]:
