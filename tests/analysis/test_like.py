@@ -104,6 +104,22 @@ def test_a_number_is_never_used_again(january):
     assert np.array_equal(shoal.cluster(rows, like=february).labels, segment)
 
 
+@pytest.mark.parametrize("sizes", [FEBRUARY, (80, 0, 0, 160, 50)])
+def test_the_profile_is_by_number_where_there_are_gaps(january, sizes, tmp_path):
+    rows, _ = segments(sizes, 1)
+    rows = rows.with_columns(day=pl.date(2020, 1, 1) + pl.duration(days=pl.int_range(pl.len())))
+    rows = pl.concat([rows, rows.clear(3).with_columns(day=pl.date(2021, 1, 1))])  # in no group
+    new = shoal.cluster(rows, like=january)
+    assert lineage(new)[2] == [group for group, size in enumerate(sizes) if not size]
+    grouped = rows.with_columns(cluster=new.labels).filter(pl.col("cluster") >= 0)
+    expected = grouped.group_by("cluster").agg(pl.median("a", "day")).sort("cluster")
+    assert new.profile["a median"].to_list() == pytest.approx(expected["a"].to_list())
+    assert new.profile["a missing"].to_list() == [0] * new.k
+    assert new.profile["day median"].to_list() == [str(day)[:10] for day in expected["day"]]
+    assert shoal.load(new.save(tmp_path / "new.shoal")).profile.equals(new.profile)
+    assert new.report(tmp_path / "report.html").exists()
+
+
 def test_k(january):
     rows, segment = segments(JANUARY, 1)
     more = shoal.cluster(rows, 5, like=january)

@@ -138,7 +138,7 @@ class Findings:
     @cached_property
     def grouped(self) -> GroupedRows:
         """The report and the table of groups share it, so that each column is measured once."""
-        return GroupedRows(self.labels, self.k, self.weights)
+        return GroupedRows(self.labels, len(self.profiles.sizes), self.weights)
 
     @cached_property
     def names(self) -> Names | None:

@@ -37,6 +37,7 @@ class NumberFigures:
 class GroupedRows:
     labels: Array
     k: int
+    """One more than the highest label. After a refit, some below it may have no rows."""
     weights: Array | None
     _known: dict[int, tuple[Array, NumberFigures]] = field(default_factory=dict)
     """The figures so far, by the `id` of their column, which is kept beside them."""
