@@ -25,8 +25,7 @@ from shoal.core.rows import Array, Csr, Rows, entries, row_range
 from shoal.methods.dbscan.forest import UNLABELLED
 from shoal.methods.dbscan.graph import check_graph
 from shoal.methods.dbscan.tree import lowest_labels
-from shoal.methods.hierarchy.foreign import Foreign
-from shoal.methods.medoids.distances import check_foreign
+from shoal.methods.hierarchy.foreign import Foreign, check_foreign
 
 #: Up to this many columns the kd-tree is quicker than tiles. Set by the benchmark `dbscan`.
 MOST_TREE_COLUMNS = 20

@@ -32,6 +32,8 @@ _BINARY_METRICS = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsnea
 
 _WORDS_PER_TASK = 2**20  # more spread the cost of a call; fewer share better among threads
 _DISTANCES_PER_CALL = 2**20  # more spread the cost of calling `cdist`; fewer take less memory
+# One minus a cosine can round to this far under zero.
+_ROUNDING = 1e-9
 
 
 class Foreign(NamedTuple):
@@ -79,6 +81,17 @@ class Foreign(NamedTuple):
         # SciPy would otherwise take the variances from the queries and rows together.
         options = {} if variances is None else {"V": variances}
         return np.asarray(cdist(queries, rows, self.metric, **options))
+
+
+def check_foreign(foreign: Foreign, distances: Array) -> Array:
+    """A table of SciPy's or the user's distances, if all are finite and not negative."""
+    is_valid = np.isfinite(distances) & (distances >= -_ROUNDING)
+    if not is_valid.all():
+        raise InputError(
+            f"A {foreign.name} distance is {distances[~is_valid][0]:g}, "
+            "but it must be finite and not negative."
+        )
+    return distances
 
 
 @kernel

@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from shoal.core.distances import fill_table
-from shoal.core.errors import InputError
 from shoal.core.neighbours.index import Index
 from shoal.core.pairwise.tile import panels_of
 from shoal.core.rows import Array
-from shoal.methods.hierarchy.foreign import Foreign
+from shoal.methods.hierarchy.foreign import Foreign, check_foreign
 from shoal.methods.medoids.swaps import PANEL
 
 # Rough costs of one distance, counted in the terms of an inner operation: a root and a store; a
@@ -25,8 +24,6 @@ _SCIPY_COLUMN_COST = 20
 _PYTHON_COST = 50_000
 # Distances are scaled to about 1, and cut off here, so that float32 sums of them stay finite.
 _FARTHEST = 1e30
-# One minus a cosine can round to this far under zero.
-_ROUNDING = 1e-9
 
 
 class Distances(NamedTuple):
@@ -72,17 +69,6 @@ def foreign_distances(foreign: Foreign, rows: Array, variances: Array | None) ->
 
     cost = _PYTHON_COST if callable(foreign.metric) else _SCIPY_COLUMN_COST * d
     return _from_tables(table, n, np.arange(n), _TABLE_COST + cost)
-
-
-def check_foreign(foreign: Foreign, distances: Array) -> Array:
-    """A table of SciPy's or the user's distances, if all are finite and not negative."""
-    is_valid = np.isfinite(distances) & (distances >= -_ROUNDING)
-    if not is_valid.all():
-        raise InputError(
-            f"A {foreign.name} distance is {distances[~is_valid][0]:g}, "
-            "but it must be finite and not negative."
-        )
-    return distances
 
 
 def _from_tables(

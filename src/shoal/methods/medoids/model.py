@@ -15,8 +15,7 @@ from shoal.core.frames import CellErrorsAt
 from shoal.core.pairwise.precomputed import check_query_distances
 from shoal.core.pool import parallel_map, spans
 from shoal.core.rows import Array, Rows, read_only, take
-from shoal.methods.hierarchy.foreign import Foreign
-from shoal.methods.medoids.distances import check_foreign
+from shoal.methods.hierarchy.foreign import Foreign, check_foreign
 
 # The values, of rows and their distances, that are worth a task and still fit the cache.
 _TASK_VALUES = 2**18
