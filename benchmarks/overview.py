@@ -34,7 +34,7 @@ JOBS = {
     "labels for embeddings": ["embeddings"],
     "silhouette": ["silhouette"],
     "NMF": ["nmf"],
-    "recommender": ["recommender"],
+    "recommender": ["recommender", "ranking-speed"],
 }
 #: The kinds of set in the chart of answers.
 _KINDS = {

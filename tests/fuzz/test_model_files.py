@@ -34,7 +34,7 @@ MODELS = [
     "text-words", "comparable", "ratings-likes", "kmeans-named",
     "kmeans", "kmeans-category", "kmeans-cosine", "kmeans-mahalanobis", "soft", "fuzzy", "gaussian",
     "hdbscan", "ward", "single-minkowski", "single-correlation", "ratings", "counts",
-    "ratings-ranked", "counts-ranked",
+    "ratings-ranked", "counts-ranked", "ratings-blended",
     "prototypes", "prototypes-manhattan", "medoids", "medoids-gower", "classes",
     "dbscan", "leiden", "spectral", "kmeans-unit",
 ]  # fmt: skip

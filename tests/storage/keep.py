@@ -54,6 +54,12 @@ WORDED = pl.DataFrame({"age": range(20, 50), "walks": ["Never", "Sometimes", "Al
 FACTORS = {"ratings": {"names": {n: f"Film {n}" for n in range(1, 12)}}, "counts": {}}
 FACTORS |= {f"{kind}-ranked": options for kind, options in FACTORS.items()}
 FACTORS["ratings-likes"] = {}
+FACTORS["ratings-blended"] = {}
+SURVEY = pl.DataFrame(
+    [(u, i, 1 + 4 * ((u + i) % 2)) for u in range(30) for i in range(12) if (u + i) % 5],
+    schema=["user", "item", "rating"],
+    orient="row",
+)
 
 
 def form_of(field):
@@ -139,6 +145,8 @@ def main():
         if not (path := KEPT / f"{name}.shoal").exists():
             if name in FACTORS:
                 entries = choosy_ratings() if name == "ratings-likes" else KEPT / "entries.csv"
+                if name == "ratings-blended":
+                    entries = SURVEY
                 model = shoal.factor(entries, 2, kind=name.split("-")[0], **options)
             else:
                 k = 3 if METHODS[options["method"]].needs_k else None

@@ -94,6 +94,7 @@ CASES = {
     "umap-cosine": ("umap", {"metric": "cosine"}, np.asarray),
     "umap-precomputed": ("umap", {"metric": "precomputed"}, as_distances),
     "bisecting-planes": ("bisecting", {}, np.asarray),
+    "ratings-ranked": ("ratings", {}, np.asarray),
     "nmf-penalty": ("nmf", {"alpha_W": 0.01, "l1_ratio": 0.5}, np.asarray),
     "spectral-precomputed": ("spectral", {"affinity": "precomputed"}, as_affinities),
     "leiden-precomputed": ("leiden", {"affinity": "precomputed"}, as_affinities),
@@ -111,6 +112,28 @@ def test_a_kept_pickle_answers_as_it_did(case):
     model, X, wanted = pickle.loads((KEPT / f"{case}.pickle").read_bytes())
     assert answer(CASES[case][0], model, X) == pytest.approx(wanted, rel=1e-3, abs=1e-3)
     assert repr(clone(model)) == repr(model)
+
+
+@pytest.mark.parametrize(
+    ("case", "wanted"),
+    [
+        ("ratings", [[1, 11, 4], [3, 9, 10], [1, 5, 3], [3, 9, 10], [5, 1, 11]]),
+        ("counts", [[8, 1, 11], [10, 3, 7], [3, 1, 2], [0, 11, 4], [7, 5, 6]]),
+    ],
+)
+def test_a_recommender_with_no_item_weights_gives_the_lists_that_it_gave_in_0_3(case, wanted):
+    model, _, _ = pickle.loads((KEPT / f"{case}.pickle").read_bytes())
+    model = pickle.loads(pickle.dumps(model))
+    lists = model.recommend(["id 0", "id 5", "nobody"], 3)
+    lists += [model.similar("id 1", 3), model.recommend_for(["id 2", "id 3"], [5, 1], 3)]
+    assert lists == [[f"id {item}" for item in items] for items in wanted]
+    for user, items in zip(("id 0", "nobody"), (lists[0], lists[2]), strict=True):
+        assert model.recommend(user, 2, exclude=items[0]) == items[1:]
+
+
+def test_a_kept_recommender_with_item_weights_gives_its_lists():
+    model, _, _ = pickle.loads((KEPT / "ratings-ranked.pickle").read_bytes())
+    assert model.recommend("id 0", 3) == ["id 1", "id 11", "id 8"]
 
 
 def test_a_kept_bisecting_model_still_builds_its_whole_tree():
@@ -134,4 +157,6 @@ if __name__ == "__main__":
             model = (ESTIMATORS | RECOMMENDERS)[name](3, **options)
             data = (pairs, 1 + np.arange(90) % 5) if name in RECOMMENDERS else (change(rows),)
             model.fit(*data)
+            if case.endswith("ranked"):
+                model.recommend([])
             path.write_bytes(pickle.dumps((model, data[0][:9], answer(name, model, data[0][:9]))))

@@ -13,13 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.special import xlogy
-from threadpoolctl import ThreadpoolController
 
 import shoal
 from benchmarks import data
 from benchmarks.harness import Race, Section, Workload
 from shoal.core.pool import get_threads
-from shoal.methods.factor.recommend.select_rank import factorise
 
 KL = "kullback-leibler"
 
@@ -63,9 +61,15 @@ def _public(name: str) -> tuple[Any, Any, Any]:
         lines = _file("tables/groceries.csv").read_text().splitlines()
         pairs = [(n, item) for n, line in enumerate(lines) for item in line.split(",") if item]
         return *zip(*pairs, strict=True), np.ones(len(pairs))
-    columns = ["CustomerID", "StockCode", "Quantity"]
-    frame = pd.read_csv(_file("tables/online_retail.csv.gz"), usecols=columns).dropna()
-    return frame["CustomerID"], frame["StockCode"].to_numpy(str), frame["Quantity"].to_numpy(float)
+    buyer = "InvoiceNo" if name == "Online Retail invoices" else "CustomerID"
+    columns = [buyer, "StockCode", "Quantity"]
+    path = _file("tables/online_retail.csv.gz")
+    frame = pd.read_csv(path, usecols=columns, dtype={"InvoiceNo": str}).dropna()
+    return (
+        frame[buyer].tolist(),
+        frame["StockCode"].to_numpy(str),
+        frame["Quantity"].to_numpy(float),
+    )
 
 
 def generated(n: int) -> Ratings:
@@ -199,32 +203,6 @@ def _libmf(name: str, ridge: float) -> Race:
     return Race(partial(ours.fit, *known), {"LIBMF": theirs}, check, warm_up)
 
 
-def _top_ten(name: str) -> Race:
-    from implicit.cpu.als import AlternatingLeastSquares
-
-    pairs, values = ratings(name)
-    model = shoal.Recommender(32, biases=False, random_state=0).fit(pairs, values - values.min())
-    peer = AlternatingLeastSquares(32, num_threads=get_threads())
-    peer.user_factors, peer.item_factors = model.user_factors_, model.item_factors_
-    codes = [np.unique(column, return_inverse=True)[1] for column in pairs.T]
-    seen, users = sparse.csr_matrix((np.ones(len(pairs)), codes)), np.arange(len(model.users_))
-
-    blas = ThreadpoolController()
-
-    def theirs() -> Any:
-        with blas.limit(limits=1, user_api="blas"):  # as implicit advises
-            return peer.recommend(users, seen, N=10)
-
-    def check(ours: Any, theirs: Any) -> str:
-        # Items with the same ratings tie, so compare the scores and not the ids.
-        found = (model.item_factors_[model.items_.searchsorted(items)] for items in ours)
-        rows = zip(found, model.user_factors_, theirs[1], strict=True)
-        equal = [np.allclose(V @ u, scores[: len(V)], rtol=1e-4) for V, u, scores in rows]
-        return f"{np.mean(equal):.1%} of lists score the same"
-
-    return Race(partial(model.recommend, model.users_, 10), {"implicit": theirs}, check)
-
-
 def _accuracy() -> Iterator[list[str]]:
     import pandas as pd
     import surprise
@@ -246,25 +224,6 @@ def _accuracy() -> Iterator[list[str]]:
             f"{theirs:.4f}",
             f"{ours / theirs - 1:+.1%}",
         ]
-    for name in ("Online Retail", "groceries"):
-        k, ours, popular = _hit_rates(ratings(name))
-        scores = f"{ours:.3f}", "most popular", f"{popular:.3f}", f"{ours / popular - 1:+.1%}"
-        yield [f"{name}, k = {k}", "hit rate at 10", *scores]
-
-
-def _hit_rates(triples: Ratings) -> tuple[int, float, float]:
-    """k, and the hit rates of shoal and of popularity, on items that shoal was never given."""
-    table = sparse.csr_array((triples.values, tuple(triples.pairs.T)))
-    table.data = table.data.clip(0)
-    table.eliminate_zeros()
-    users = np.flatnonzero(np.diff(table.indptr) > 1)
-    held = table.indptr[users] + np.random.default_rng(1).integers(np.diff(table.indptr)[users])
-    wanted, table.data[held] = table.indices[held, None], 0
-    table.eliminate_zeros()
-    model = factorise(*table.tocoo().coords, table.data, table.shape, "counts")[0]
-    popularity = np.where(table[users].toarray() > 0, -1, model.item_counts)
-    lists = model.recommend(users, 10).items, np.argsort(-popularity, kind="stable")[:, :10]
-    return model.k, *((items == wanted).any(axis=1).mean() for items in lists)
 
 
 def _print_peak(millions: int) -> None:
@@ -311,24 +270,18 @@ SECTIONS = [
         "Recommender: speed",
         "Fits have 32 factors and take four fifths of the triples. LIBMF is the `libmf` package, "
         "which is built without LIBMF's optional SSE and AVX code, in its non-negative mode with "
-        "20 passes and a ridge of 0.3 for Jester and 0.05 otherwise. For the top 10 of every user, "
-        "both libraries hold the same factors; shoal returns lists of ids, and implicit an array.",
+        "20 passes and a ridge of 0.3 for Jester and 0.05 otherwise.",
         [
             Workload("fit, Jester", partial(_libmf, "Jester", 0.3), 2),
             Workload("fit, 10M generated", partial(_libmf, "10M generated", 0.05), 2),
-            *(
-                Workload(f"top 10, {name}", partial(_top_ten, name), 2)
-                for name in ("ml-latest-small", "Jester", "2M generated")
-            ),
         ],
     ),
     Section(
         "recommender-accuracy",
         "Recommender: accuracy",
-        "Defaults on both sides. For ratings a random fifth is held out. For baskets one item of "
-        "each customer or basket is, and k is chosen without them. The data are from GroupLens, "
-        "Guo et al. (FilmTrust), Goldberg et al. (Jester), Chen et al. (Online Retail) and Hahsler "
-        "et al. (groceries).",
+        "Defaults on both sides, and a random fifth is held out. The data here and below are from "
+        "GroupLens, Guo et al. (FilmTrust), Goldberg et al. (Jester), Chen et al. (Online Retail) "
+        "and Hahsler et al. (groceries).",
         table=_accuracy,
     ),
     Section(

@@ -141,6 +141,7 @@ def _fitted(users: int, items: int, k: int, *forms: str) -> tuple[Any, Any, Any,
     pairs, values = _triples(10 * max(users, items), users, items)
     given, kind = _as_given(pairs, forms), "counts" if "counts" in forms else "ratings"
     model = shoal.Recommender(k, kind=kind, random_state=0).fit(given, values)
+    model.recommend([])  # fits the item weights
     peer = _implicit(k)
     peer.user_factors, peer.item_factors = model.user_factors_, model.item_factors_
     return model, peer, sparse.csr_matrix((values.astype(np.float32), pairs.T)), given

@@ -13,11 +13,11 @@ from sklearn.utils.validation import check_is_fitted
 from shoal.core.checks import check_amount, check_choice, check_count
 from shoal.core.errors import InputError
 from shoal.core.frames import unmasked
-from shoal.core.rows import Array, row_range
+from shoal.core.rows import Array, Csr
 from shoal.estimators.base import all_or_nothing, is_dask, seed_from
 from shoal.methods.factor.ids import Ids
 from shoal.methods.factor.model import FactorModel, check_factors
-from shoal.methods.factor.rank.fit import fit_weights
+from shoal.methods.factor.rank.blend import with_ranking
 from shoal.methods.factor.rank.model import RankedModel
 from shoal.methods.factor.recommend.counts import fit_counts
 from shoal.methods.factor.recommend.heap import Ranked
@@ -117,6 +117,18 @@ def _is_single(ids: Any) -> bool:
 
 def _several(ids: Any) -> Any:
     return [ids] if _is_single(ids) else ids
+
+
+def _first_rows(rows: Csr, n: int) -> Csr:
+    """Without the entries of later rows, which a mere range of rows would keep."""
+    end = rows.starts[n]
+    return Csr(
+        rows.values[:end],
+        rows.columns[:end],
+        rows.starts[: n + 1],
+        (n, rows.shape[1]),
+        rows.longest,
+    )
 
 
 class Recommender(RegressorMixin, BaseEstimator):
@@ -273,10 +285,10 @@ class Recommender(RegressorMixin, BaseEstimator):
             if self._users_to_rank:  # another thread may have done it meanwhile
                 model = self._model
                 if self._afar is None:
-                    rows: Any = row_range(model.seen_rows, 0, self._users_to_rank)
+                    rows = _first_rows(model.seen_rows, self._users_to_rank)
                 else:
                     rows = fetch_sample(model, self._afar)
-                self._model = RankedModel.of(model, fit_weights(rows, model.kind))
+                self._model = with_ranking(model, rows)
                 self._users_to_rank = 0
 
     def _model_for(self, users: Any) -> tuple[FactorModel, Array]:

@@ -85,7 +85,7 @@ _MODEL_FIELDS: dict[str, Field] = {
 }
 
 _SAVED_FIELDS: dict[str, Field] = {
-    "model": record("factor-model", "ranked-model"),
+    "model": record("factor-model", "ranked-model", "blended-model"),
     "users": record("ids"),
     "items": record("ids"),
     "titles": Maybe(Several(Text(), "i")),
@@ -114,6 +114,11 @@ KINDS = {
     "ranked-model": Kind(
         "methods.factor.rank.model:RankedModel",
         _MODEL_FIELDS | {"weights": record("item-weights")},
+        _check_model,
+    ),
+    "blended-model": Kind(
+        "methods.factor.rank.blend:BlendedModel",
+        _MODEL_FIELDS | {"weights": record("item-weights"), "blend": array("float64", "i")},
         _check_model,
     ),
     "item-weights": Kind(

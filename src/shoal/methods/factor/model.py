@@ -30,7 +30,7 @@ _POPULARITY_POWER = 0.3
 _LOG_TWO = np.float32(np.log(2))
 _TINY = 1e-300
 # What does not depend on the users, and would take a while to make again.
-_ITEM_CACHES = "_catalogue", "_fold_in"
+_ITEM_CACHES = "_catalogue", "_fold_in", "_panels"
 
 
 def check_factors(name: str, k: object) -> int:

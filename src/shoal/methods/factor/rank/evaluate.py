@@ -1,7 +1,7 @@
 """A held-out test of the lists that users get, beside the list of the most popular items.
 
-One item of each user is hidden: for ratings, one that is rated at the mean or above. The weights
-are fitted again without those. A hit is a list that holds the hidden item. Its discounted gain is
+One item of each user is hidden: for ratings, one that is rated at the mean or above. The ranking
+is fitted again without those. A hit is a list that holds the hidden item. Its discounted gain is
 1 / log₂(1 + place), whose mean is the NDCG.
 """
 
@@ -13,6 +13,7 @@ import numpy as np
 from shoal.core import progress
 from shoal.core.rows import Array, Csr, read_only
 from shoal.methods.factor.model import FactorModel
+from shoal.methods.factor.rank.blend import BlendedModel, with_ranking
 from shoal.methods.factor.rank.fit import fit_weights
 from shoal.methods.factor.rank.model import ranked_lists
 from shoal.methods.factor.recommend.counting_sort import row_numbers
@@ -23,6 +24,8 @@ from shoal.methods.factor.recommend.holdout import (
     sample_users,
     two_of_each_user,
 )
+from shoal.methods.factor.recommend.ratings import RatingsSettings, fit_ratings
+from shoal.methods.factor.recommend.triples import gather_entries
 
 
 @dataclass(frozen=True)
@@ -73,8 +76,14 @@ def evaluate_ranking(model: FactorModel, seed: int = 0) -> RankingScores | None:
     counts = np.bincount(training.columns, minlength=rows.shape[1])
     liked_counts = np.bincount(training.columns[training.values >= least], minlength=len(counts))
     guesses = guesses_among(int(np.count_nonzero(counts)))
-    weights = fit_weights(training, model.kind)
-    lists = ranked_lists(weights, counts, training, users[held], guesses).items
+    if isinstance(model, BlendedModel):
+        triples = row_numbers(training), training.columns, training.values
+        entries = gather_entries(*triples, training.shape, model.kind)
+        factors = fit_ratings(entries, RatingsSettings(model.k, seed=seed))[0]
+        lists = with_ranking(factors, training).recommend(users[held], guesses).items
+    else:
+        weights = fit_weights(training, model.kind)
+        lists = ranked_lists(weights, counts, training, users[held], guesses).items
     gains = _gains(lists, rows.columns[held])
     popular = _gains(most_popular(training, liked_counts, users[held], guesses), rows.columns[held])
     differences = np.sign(gains) - np.sign(popular)

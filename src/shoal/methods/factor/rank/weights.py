@@ -12,16 +12,12 @@ import numpy as np
 from shoal.core.jit.compile import inline, kernel
 from shoal.core.pool import parallel_map, spans
 from shoal.core.rows import Array, Csr, read_only
-from shoal.core.simd.bitset import set_bits
-from shoal.core.simd.intrinsics import as_int, bitmask, item, load, store, unsigned
+from shoal.core.simd.intrinsics import item, load, store, unsigned
 from shoal.core.simd.vector import LANES
+from shoal.methods.factor.rank.selection import Selection, clear, offer_all
 from shoal.methods.factor.recommend.heap import (
-    EMPTY,
     Ranked,
-    key_of,
     pop_all,
-    replace_least,
-    score_bits_of,
 )
 from shoal.methods.factor.recommend.top_n import kernel_array
 
@@ -63,6 +59,17 @@ def spans_of(starts: Array, rows: Array) -> tuple[Array, Array]:
     return np.arange(new_starts[-1]) + (starts[rows] - new_starts[:-1]).repeat(sizes), new_starts
 
 
+class Leanings(NamedTuple):
+    """A further term of the scores: the product of a query's vector and an item's."""
+
+    vectors: Array  # one for each query that is asked
+    panels: Array  # the items', as in a `Catalogue`
+
+    @classmethod
+    def none(cls, queries: int) -> "Leanings":
+        return cls(np.empty((queries, 0)), read_only(np.empty((0, 1, LANES), np.float32)))
+
+
 class _SparseRows(NamedTuple):
     values: Array
     columns: Array
@@ -77,20 +84,19 @@ class _SparseRows(NamedTuple):
         )
 
 
-class _SearchWorkspace(NamedTuple):
-    scores: Array  # of every item for one query, padded to whole vectors
-    score_bits: Array  # the same memory, as integers
-    heap: Array
-    threshold: Array  # one number: the score of the heap's least key
-    threshold_bits: Array  # the same memory, as an integer
+@inline
+def _start_scores(priors: Array, leanings: Leanings, q: int, scores: Array) -> None:
+    k = leanings.vectors.shape[1]
+    for first in range(0, len(scores), LANES):
+        total = load(priors, first, LANES)
+        for f in range(k):
+            factors = load(leanings.panels, first * (k + 1) + f * LANES, LANES)
+            total += factors * item(leanings.vectors, q * k + f)
+        store(scores, first, total)
 
 
 @inline
-def _add_up_scores(
-    weights: _SparseRows, priors: Array, queries: _SparseRows, q: int, scores: Array
-) -> None:
-    for first in range(0, len(scores), LANES):
-        store(scores, first, load(priors, first, LANES))
+def _add_weights(weights: _SparseRows, queries: _SparseRows, q: int, scores: Array) -> None:
     for entry in range(queries.starts[q], queries.starts[q + 1]):
         source = item(queries.columns, entry)
         preference = item(queries.values, entry)
@@ -99,39 +105,27 @@ def _add_up_scores(
             scores[unsigned(item(weights.columns, at))] += preference * item(weights.values, at)
 
 
-@inline
-def _fill_heap(workspace: _SearchWorkspace) -> None:
-    heap = workspace.heap
-    heap[:] = EMPTY
-    workspace.threshold[0] = -np.inf
-    for first in range(0, len(workspace.scores), LANES):
-        better = bitmask(load(workspace.scores, first, LANES) > item(workspace.threshold, 0))
-        if better:
-            for lane in set_bits(better):
-                key = key_of(as_int(item(workspace.score_bits, first + lane)), first + lane)
-                if key > heap[0]:
-                    replace_least(heap, len(heap), key)
-            workspace.threshold_bits[0] = score_bits_of(heap[0])
-
-
 @kernel
 def _search_weights(
     weights: _SparseRows,
     priors: Array,
     queries: _SparseRows,
+    leanings: Leanings,
     codes: Array,
     items: Array,
     score_bits: Array,
-    workspace: _SearchWorkspace,
+    best: Selection,
 ) -> None:
     for q in range(len(items)):
-        _add_up_scores(weights, priors, queries, q, workspace.scores)
-        _fill_heap(workspace)
-        pop_all(workspace.heap, codes, items[q], score_bits[q])
+        _start_scores(priors, leanings, q, best.scores)
+        _add_weights(weights, queries, q, best.scores)
+        clear(best, -np.inf)
+        offer_all(best)
+        pop_all(best.heap, codes, items[q], score_bits[q])
 
 
 def best_by_weights(
-    weights: ItemWeights, priors: Array, entries: Csr, asked: Array, n: int
+    weights: ItemWeights, priors: Array, entries: Csr, asked: Array, leanings: Leanings, n: int
 ) -> Ranked:
     """The best items that each of the `asked` rows lacks. A prior of -inf never wins."""
     n_items = len(priors)
@@ -146,18 +140,11 @@ def best_by_weights(
         positions, starts = spans_of(entries.starts, asked[span])
         preferences = weights.preference(entries.values[positions])
         queries = _SparseRows.of(preferences, entries.columns[positions], starts)
-        scores = np.empty_like(padded)
-        threshold = np.empty(1, np.float32)
-        workspace = _SearchWorkspace(
-            scores,
-            scores.view(np.int32),
-            np.empty(n, np.int64),
-            threshold,
-            threshold.view(np.int32),
-        )
+        best = Selection.of(len(padded), n)
         score_bits = out.scores[span].view(np.int32)
+        own = leanings._replace(vectors=kernel_array(leanings.vectors[span], np.float32))
         _search_weights(
-            rows, read_only(padded), queries, codes, out.items[span], score_bits, workspace
+            rows, read_only(padded), queries, own, codes, out.items[span], score_bits, best
         )
 
     additions = len(entries.values) / entries.shape[0] * len(weights.values) / n_items

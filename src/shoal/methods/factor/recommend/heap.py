@@ -47,7 +47,7 @@ def score_bits_of(key: int) -> int:
 
 
 @inline
-def _position_of(key: int) -> int:
+def position_of(key: int) -> int:
     return _INT32_MAX - (key & _INT32_MAX)
 
 
@@ -75,6 +75,6 @@ def replace_least(heap: Array, size: int, key: int) -> None:
 def pop_all(heap: Array, item_at: Array, items: Array, score_bits: Array) -> None:
     """Heapsort: write out a heap's items and scores, best first. `item_at` maps positions."""
     for size in range(len(heap) - 1, -1, -1):
-        items[size] = item(item_at, _position_of(heap[0])) if heap[0] > EMPTY else -1
+        items[size] = item(item_at, position_of(heap[0])) if heap[0] > EMPTY else -1
         score_bits[size] = score_bits_of(heap[0])
         replace_least(heap, size, heap[size])

@@ -17,7 +17,7 @@ from shoal.core import progress
 from shoal.core.checks import check_choice
 from shoal.core.rows import Array, Csr
 from shoal.methods.factor.model import FactorModel, check_factors
-from shoal.methods.factor.rank.fit import fit_weights
+from shoal.methods.factor.rank.blend import with_ranking
 from shoal.methods.factor.rank.model import RankedModel
 from shoal.methods.factor.recommend.counting_sort import row_numbers
 from shoal.methods.factor.recommend.counts import fit_counts
@@ -100,7 +100,7 @@ def factorise(
         values = np.asarray(values)
     entries = gather_entries(np.asarray(users), np.asarray(items), values, shape, kind)
     model, curve = fit_factors(entries, kind, k, seed)
-    return RankedModel.of(model, fit_weights(model.seen_rows, kind)), curve
+    return with_ranking(model, model.seen_rows), curve
 
 
 def fit_factors(
