@@ -12,7 +12,7 @@ from benchmarks.harness import Section
 from shoal.tables.read.sources import read_table
 from shoal.tables.table import Reading
 
-_SEEDS = 50
+_SEEDS = 30
 _MOST_ROWS = 5000
 # Each table has its own method and k, so that the time goes on comparing and not on choosing.
 TABLES: dict[str, dict[str, Any]] = {
