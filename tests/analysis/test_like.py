@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import sqlite3
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from shoal.methods.table import METHODS
 from shoal.tables.large import source
 
 ROOT = Path(__file__).parents[2]
+KEEP = runpy.run_path(str(ROOT / "tests" / "storage" / "keep.py"))
 CENTRES = 50 + np.array([[0, 0, 0], [10, 0, 9], [0, 10, 9], [10, 10, 0], [-9, -9, 9], [21, -9, 0]])
 JANUARY = 160, 120, 80, 40
 #: Segment 1 is gone, 4 is new, and 3 is now the largest.
@@ -180,6 +182,15 @@ def test_a_model_of_an_earlier_release():
     new = shoal.cluster(kept / "rows.csv", like=old)
     assert np.array_equal(new.labels, old.predict(kept / "rows.csv"))
     assert new.compare(kept / "rows.csv").summary["notes"] == []
+
+
+@pytest.mark.parametrize("name", sorted(set(KEEP["CLUSTERINGS"]) - {"text-sentences", *METHODS}))
+def test_every_kept_model_can_be_compared_and_refitted(name):
+    old, rows = shoal.load(KEEP["KEPT"] / f"{name}.shoal"), KEEP["rows_for"](name)
+    assert not old.compare(rows).summary["changed"]
+    new = shoal.cluster(rows, like=old)
+    assert np.mean(new.labels == old.predict(rows)) > 0.95
+    assert not new.compare(rows).summary["changed"]
 
 
 def without_group(found, rows, group):

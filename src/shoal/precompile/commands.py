@@ -35,16 +35,20 @@ def methods() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for X, (name, method) in product(both_types((200, 3), (300, 80)), METHODS.items()):
             limit = {"time_limit": 1} if name == "exact" else {}
-            _cluster(Path(folder), X, k=4 if method.needs_k else None, method=name, **limit)
+            found = _cluster(Path(folder), X, k=4 if method.needs_k else None, method=name, **limit)
+            # Other noise, so that a hierarchy is cut elsewhere and the old groups are carried over.
+            noise = np.random.default_rng(0).normal(size=X.shape)
+            shoal.cluster((X + 2 * noise).astype(X.dtype), like=found)
 
 
-def _cluster(folder: Path, data: Any, **options: Any) -> None:
+def _cluster(folder: Path, data: Any, **options: Any) -> "shoal.Clustering":
     found = shoal.cluster(data, **options)
     found.report(folder / "report.html")
     saved = shoal.load(found.save(folder / "model.shoal"))
     assert isinstance(saved, shoal.Clustering)
     saved.predict(data)
     saved.compare(data)
+    return found
 
 
 def _tables() -> Iterator[tuple[Any, dict[str, Any]]]:
