@@ -25,6 +25,8 @@ _STYLES = ("factors.css",)
 
 def _cards(findings: FactorFindings) -> Section:
     weights, noun = findings.tastes.item_weights, findings.user_noun
+    # Factors of ratings make no claim that the same people choose their items.
+    are_choices = findings.tastes.source != "ratings"
     cards = [
         {
             "factor": factor,
@@ -34,7 +36,7 @@ def _cards(findings: FactorFindings) -> Section:
                 for largest in [max(weights[factor.items, factor.number], default=1) or 1]
                 for item in factor.items
             ],
-            "pairing": pairing(findings, factor),
+            "pairing": pairing(findings, factor) if are_choices else "",
         }
         for factor in findings.factors
     ]
@@ -45,10 +47,11 @@ def _cards(findings: FactorFindings) -> Section:
     }[findings.tastes.source]
     lead = (
         f"{meaning}, and each {noun} is a mix of factors. Listed are the items that are strong in "
-        "a factor and weak in the others; a bar shows an item's weight. Two of them may be "
-        "alternatives, so a card says how many are really found in pairs. The percentage is the "
+        "a factor and weak in the others; a bar shows an item's weight. The percentage is the "
         f"share of {noun}s whose strongest factor this is."
     )
+    if are_choices:
+        lead += " Two items may be alternatives, so a card says how many are found in pairs."
     if len(cards) < (k := findings.tastes.model.k):
         lead += f" These are the first {len(cards)} of the {k:,}."
     data = {"cards": cards[:_CARDS], "rest": cards[_CARDS:], "noun": noun}
