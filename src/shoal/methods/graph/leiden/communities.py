@@ -131,13 +131,12 @@ def _iterate(
     while len(network.ends) >= coarse_edges:
         order = _random_order(network.n_nodes, generator)
         move_nodes(network, communities, penalty, order, passes)
-        pieces, firsts = by_first_appearance(refine(network, communities, penalty, order))
-        if len(firsts) == network.n_nodes:
+        pieces, communities = refine(network, communities, penalty, order)
+        if len(communities) == network.n_nodes:
             # No two nodes of a community gain by being together, so they are best left apart.
             return Partition(labels, resolution, network)
         labels = pieces[labels]
-        network = contract(network, pieces, len(firsts))
-        communities, _ = by_first_appearance(communities[firsts])
+        network = contract(network, pieces, len(communities))
         passes = math.inf
     for _repeat in range(_COARSE_ITERATIONS):
         coarse = _iterate(network, communities, resolution, generator)
@@ -146,6 +145,8 @@ def _iterate(
 
 
 def _random_order(n: int, generator: np.random.Generator) -> Array:
+    if n <= _RUNS:
+        return generator.permutation(n).astype(np.int32)
     length = -(-n // _RUNS)
     order = (generator.permutation(-(-n // length))[:, None] * length + np.arange(length)).ravel()
     return order[order < n].astype(np.int32)

@@ -8,7 +8,7 @@ the sum of all degrees, and the quality is then modularity, up to a constant fac
 import numpy as np
 
 from shoal.core.cancellable import is_cancelled, run_cancellable
-from shoal.core.jit.compile import kernel
+from shoal.core.jit.compile import kernel, routine
 from shoal.core.rows import Array
 from shoal.core.simd.intrinsics import as_int, item, unsigned
 from shoal.methods.graph.leiden.network import (
@@ -36,12 +36,12 @@ def move_nodes(
     after as many visits as `passes` over all nodes would make.
     """
     n = network.n_nodes
-    volumes = np.bincount(communities, network.degrees, n)
-    sizes = np.bincount(communities, minlength=n)
-    unused = np.argsort(sizes > 0, kind="stable")
-    n_unused = n - int(np.count_nonzero(sizes))
-    queue = np.append(order, np.int32(0))
-    workspace = volumes, sizes, unused, n_unused, queue, np.ones(n, np.uint8), new_tally(n)
+    volumes = np.zeros(n)
+    sizes = np.zeros(n, np.int32)
+    unused = np.empty(n, np.int32)
+    queue = np.zeros(n + 1, np.int32)
+    queue[:n] = order
+    workspace = volumes, sizes, unused, queue, np.empty(n, np.uint8), new_tally(n)
 
     def run(flags: Array) -> None:
         _move_nodes(network, communities, penalty, float(passes * n), *workspace, flags)
@@ -58,7 +58,6 @@ def _move_nodes(
     volumes: Array,
     sizes: Array,
     unused: Array,
-    n_unused: int,
     queue: Array,
     is_queued: Array,
     tally: Tally,
@@ -66,6 +65,14 @@ def _move_nodes(
 ) -> None:
     """`queue` is a ring with one spare place, and `unused` a stack of the empty communities."""
     last = len(communities)
+    for node in range(last):
+        volumes[unsigned(item(communities, node))] += item(network.degrees, node)
+        sizes[unsigned(item(communities, node))] += 1
+        is_queued[unsigned(node)] = 1
+    n_unused = 0
+    for community in range(last):
+        unused[unsigned(n_unused)] = community
+        n_unused += item(sizes, community) == 0
     head = 0
     tail = last
     while head != tail and visits_left > 0 and not is_cancelled(flags):
@@ -108,16 +115,20 @@ def _move_nodes(
             tail = tail if tail <= last else 0
 
 
-def refine(network: Network, communities: Array, penalty: float, order: Array) -> Array:
-    """Split communities into connected pieces. Each node gets the number of a node of its piece.
+def refine(
+    network: Network, communities: Array, penalty: float, order: Array
+) -> tuple[Array, Array]:
+    """Split communities into connected pieces. Return each node's piece and each piece's community.
 
-    From single nodes, each that is still alone joins the best piece in its community.
+    From single nodes, each that is still alone joins the best piece in its community. Pieces and
+    communities are numbered in order of first appearance.
     """
     n = network.n_nodes
     pieces = np.arange(n, dtype=np.int32)
+    of_pieces = np.empty(n, np.int32)
     workspace = network.degrees.copy(), np.ones(n, np.uint8), new_tally(n)
-    _refine(network, communities, penalty, order, pieces, *workspace)
-    return pieces
+    count = _refine(network, communities, penalty, order, pieces, of_pieces, *workspace)
+    return pieces, of_pieces[:count]
 
 
 @kernel
@@ -127,10 +138,12 @@ def _refine(
     penalty: float,
     order: Array,
     pieces: Array,
+    of_pieces: Array,
     volumes: Array,
     is_alone: Array,
     tally: Tally,
-) -> None:
+) -> int:
+    """Until the end, a piece has the number of one of its nodes. Return the number of pieces."""
     for position in range(len(order)):
         node = as_int(item(order, position))
         if not item(is_alone, node):
@@ -150,3 +163,27 @@ def _refine(
             pieces[unsigned(node)] = best
             volumes[unsigned(best)] += item(network.degrees, node)
             is_alone[unsigned(best)] = 0
+    n_pieces = _renumber(pieces, len(pieces), tally.groups)
+    for node in range(len(pieces)):
+        of_pieces[unsigned(item(pieces, node))] = item(communities, node)
+    _renumber(of_pieces, n_pieces, tally.groups)
+    return n_pieces
+
+
+@routine
+def _renumber(labels: Array, length: int, numbers: Array) -> int:
+    """Number the first `length` labels in order of first appearance, and count the different ones.
+
+    `numbers` is a workspace with a place for every label. On the many small networks of a search,
+    `by_first_appearance` would take longer than the moves.
+    """
+    for label in range(len(numbers)):
+        numbers[unsigned(label)] = -1
+    count = 0
+    for at in range(length):
+        old = unsigned(item(labels, at))
+        if numbers[old] < 0:
+            numbers[old] = count
+            count += 1
+        labels[unsigned(at)] = numbers[old]
+    return count
