@@ -71,7 +71,7 @@ def telling_terms(texts: np.ndarray, members: list[np.ndarray]) -> list[Terms]:
         scores = shares[telling] * np.log(shares[telling] / overall[telling]) * bonus[telling]
         is_high = scores >= np.sort(scores)[-_CANDIDATES:].min(initial=np.inf)
         ranked = sorted(
-            (-score, read.terms[nameable[place]], place)
+            (-score, read.terms[int(nameable[place])], place)
             for score, place in zip(scores[is_high], telling[is_high], strict=True)
         )
         picked = _without_repeats({place: term for _, term, place in ranked[:_CANDIDATES]})

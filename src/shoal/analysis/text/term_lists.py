@@ -14,9 +14,8 @@ class TermLists:
     """Holds only terms that could be part of a name: those without function words."""
 
     def __init__(self) -> None:
-        self.terms: list[str] = []
+        self.terms = pl.Series("term", dtype=pl.String)
         self.is_pair = np.empty(0, bool)
-        self._numbers: dict[str, int] = {}
         self._of_text: dict[str, np.ndarray] = {}
         self._wording: dict[str, str] = {}
 
@@ -45,13 +44,11 @@ class TermLists:
         found = uses.select(term.unique())
         found = found.with_columns(is_pair=term.str.contains(" ", literal=True))
         found = found.filter(content_words(term) == 1 + pl.col("is_pair").cast(pl.UInt32))
-        new = found.filter(~term.is_in(self.terms))
-        for one in new["term"].to_list():
-            self._numbers[one] = len(self.terms)
-            self.terms.append(one)
+        new = found.join(self.terms.to_frame(), on="term", how="anti")
+        self.terms = pl.concat([self.terms, new["term"]])
         self.is_pair = np.append(self.is_pair, new["is_pair"].to_numpy())
-        numbers = pl.Series([self._numbers[one] for one in found["term"].to_list()], dtype=pl.Int32)
-        uses = uses.join(found.with_columns(number=numbers), on="term").sort("text")
+        numbered = self.terms.to_frame().with_columns(number=pl.int_range(pl.len(), dtype=pl.Int32))
+        uses = uses.join(numbered, on="term").sort("text")
         ends = np.bincount(uses["text"].to_numpy(), minlength=len(texts)).cumsum()
         self._of_text |= zip(texts, np.split(uses["number"].to_numpy(), ends[:-1]), strict=True)
         self._wording |= zip(texts, words.list.join(" ").to_list(), strict=True)

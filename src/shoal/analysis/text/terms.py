@@ -55,5 +55,7 @@ def term_counts(words: pl.Series) -> pl.DataFrame:
 def content_words(term: pl.Expr) -> pl.Expr:
     """How many of a term's words are not function words."""
     stems = {word[:_STEM] for word in FUNCTION_WORDS}
-    is_content = ~pl.element().is_in(list(FUNCTION_WORDS | stems))
-    return term.str.split(" ").list.eval(is_content).list.sum()
+    parts = term.str.split_exact(" ", 1)
+    words = parts.struct[0], parts.struct[1]  # a single word's second is null, and adds nothing
+    is_content = (~word.is_in(list(FUNCTION_WORDS | stems)) for word in words)
+    return pl.sum_horizontal(one.cast(pl.UInt32) for one in is_content)
