@@ -136,6 +136,10 @@ def _curves(
     units = ids_of(pieces.sample, by) if axes else None
     for axis in axes:
         rows = pl.DataFrame({"unit": units, "time": axis.read(pieces.sample)[0]}).drop_nulls()
+        # The whole table has at least the sample's units and times, so this spares a pass over it.
+        least_cells = rows["unit"].n_unique() * rows["time"].n_unique()
+        if not insist and pieces.rows < _LEAST_FILLED * least_cells:
+            continue
         if rows.is_empty() or rows.n_unique() < (1 - _MOST_REPEATS) * rows.height:
             continue
         found = census(pieces, by, axis)

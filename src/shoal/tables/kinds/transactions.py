@@ -242,6 +242,8 @@ class _Receipts:
         for bucket in self._buckets:
             pairs = np.concatenate([np.empty((0, 2), np.uint64), *(load() for load in bucket)])
             frame = pl.DataFrame({"unit": pairs[:, 0], "receipt": pairs[:, 1]})
-            counted.append(frame.unique().group_by("unit").len())
+            if len(bucket) > 1:  # one piece's pairs are already distinct
+                frame = frame.unique()
+            counted.append(frame.group_by("unit").len())
         found = pl.concat(counted)
         return units.replace_strict(found["unit"], found["len"], default=0, return_dtype=pl.Int64)
