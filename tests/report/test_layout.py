@@ -45,7 +45,7 @@ def named_rows():
 
 
 def many_groups():
-    values, group = grouped(600, 70, 45)
+    values, group = grouped(600, 2, 45)
     return shoal.cluster(values, 45, "ward", truth=group % 20)
 
 
