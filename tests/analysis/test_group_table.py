@@ -13,6 +13,7 @@ from polars.testing import assert_frame_equal
 import shoal
 from shoal.analysis import group_table, grouped_rows, streamed
 from shoal.analysis.grouped_rows import SHARES, GroupedRows
+from shoal.storage.file import load
 from shoal.tables.large import source
 
 ROOT = Path(__file__).parents[2]
@@ -175,6 +176,38 @@ def test_no_contact_details_are_in_it_and_no_row_is_in_the_model(frame, tmp_path
     assert loaded.row(3)[2:5] == (1, pytest.approx(1 / N), None)
     assert {heading.split()[0] for heading in loaded.columns[4:]} == {"income", "age", "spend"}
     assert b"slow" not in zipfile.ZipFile(tmp_path / "a.shoal").read("model.json")
+
+
+def test_a_lone_row_is_not_the_remainder_of_a_models_figures(frame, tmp_path):
+    data = frame.copy()
+    data.loc[0, ["income", "age"]] = 9e6, 5000
+    result = fit(data, 4, scale="standard")
+    assert result.summary["sizes"][-1] == 1
+    assert "spend share of total" in result.profile.columns
+    saved = load(result.save(tmp_path / "a.shoal"))
+    assert not [heading for heading in saved.profile if "share of total" in heading]
+    for histograms in (saved.reference.numbers, *saved.reference.categories):
+        assert not histograms.counts[:, -1].any()
+    assert saved.reference.numbers.means[-1, 1] == pytest.approx(data["age"][1:].mean())
+    assert not result.compare(data).summary["changed"]
+
+
+def test_a_category_of_contact_details_is_not_in_the_model_or_its_sql(frame, tmp_path):
+    reps = np.array(["ann@example.org", "bob@example.org", "cy@example.org"])
+    data = frame[["age", "plan", "left"]].assign(rep=reps[HOME])
+    result = fit(data)
+    assert "rep" not in result.summary["used"]
+    assert b"example" not in zipfile.ZipFile(result.save(tmp_path / "a.shoal")).read("model.json")
+    assert "example" not in result.to_sql("t")
+    assert fit(data, columns="age,rep").summary["used"] == ["age", "rep"]
+
+
+def test_a_refit_counts_levels_that_the_model_did_not_know(frame):
+    old = fit(frame, columns="income,age,plan")
+    new = shoal.cluster(frame.assign(plan=frame["plan"].replace("c", "e")), like=old)
+    assert new.profile["plan commonest"].to_list() == ["a", "b", "e"]
+    assert new.profile["plan commonest share"].equals(old.profile["plan commonest share"])
+    assert "plan missing" not in new.profile.columns
 
 
 def test_places_across_the_date_line():

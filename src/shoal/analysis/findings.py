@@ -20,7 +20,14 @@ from shoal.analysis.indicators import indicator_columns
 from shoal.analysis.job import CHOOSING_ROWS, ClusteringJob
 from shoal.analysis.kinds.choose import in_words_of_kind, kind_of
 from shoal.analysis.label_counts import AllRows, ranks_by_size
-from shoal.analysis.privacy import Names, naming_column, shown_column, shown_levels, unless_account
+from shoal.analysis.privacy import (
+    Names,
+    naming_column,
+    shown_column,
+    shown_levels,
+    unless_account,
+    unless_contacts,
+)
 from shoal.analysis.profiles import Profiles, profile
 from shoal.analysis.request import Request, checked
 from shoal.analysis.rules.find import Rule, find_rules
@@ -340,6 +347,7 @@ def get_ready(
     if not chosen:
         columns = list(map(revise, columns)) if revise else columns
         columns = [unless_survey_weight(unless_account(column, table)) for column in columns]
+        columns = list(map(unless_contacts, columns))
         if request.kind is None and table.origin is None:
             refuse_transactions(table, columns)
     if (kind := kind_of(table, columns, request)) != "rows" or table.origin:

@@ -14,7 +14,13 @@ import polars as pl
 
 from shoal.analysis.group_names import numbers_in
 from shoal.analysis.grouped_rows import GroupedRows, NumberFigures, ratio
-from shoal.analysis.privacy import is_named_private, shown_column, shown_texts, unless_account
+from shoal.analysis.privacy import (
+    FEWEST,
+    is_named_private,
+    shown_column,
+    shown_texts,
+    unless_account,
+)
 from shoal.analysis.profiles import yes_level
 from shoal.core.errors import InputError
 from shoal.core.rows import Array
@@ -30,8 +36,6 @@ Cells = dict[str, list[Any]]
 _Figures = Mapping[str, Array | list[str | None]]
 """Of one column, by what follows its name in the heading, and then by a group's number."""
 
-LEAST_SAVED = 5
-"""The figures of a group of fewer rows would give its rows away, so a model leaves them out."""
 _MOST_LEVELS = 12  # of a category, which get a column each
 _MOST_DETAILED = 3000  # number columns. With five figures for each, they fill a spreadsheet.
 _DATE_ROWS = 50_000  # Reading a date takes as long as sorting a hundred numbers.
@@ -45,11 +49,12 @@ _OF_THE_GROUP = ("cluster", "size", "weight", "share")
 class GroupTable:
     cells: Cells
     unsaved: frozenset[str]
-    """The headings of free text, and of columns that `--columns` left out."""
+    """The headings of free text, of columns that `--columns` left out, and of any shares of totals
+    whose remainder is that of a few rows."""
 
     def for_model(self) -> Cells:
-        """What a model may hold of it."""
-        is_saved = [size >= LEAST_SAVED for size in self.cells["size"]]
+        """What a model may hold of it. The figures of a small group would give its rows away."""
+        is_saved = [size >= FEWEST for size in self.cells["size"]]
         return {
             heading: cells
             if heading in _OF_THE_GROUP or all(is_saved)
@@ -108,13 +113,17 @@ def group_table(findings: "Findings", sums: "Sums | None" = None) -> GroupTable:
 
     left_out = _left_out(findings)
     described = {one.name: one for one in findings.totals.columns} if findings.totals else {}
-    columns = [described.get(c.name) or left_out.get(c.name, c) for c in findings.columns]
+    replaced = left_out | _with_new_levels(findings) | described
+    columns = [replaced.get(column.name, column) for column in findings.columns]
     measurer = _Measurer(findings, columns, sums)
+    unsaved_rows = findings.rows - profiles.sizes[profiles.sizes >= FEWEST].sum()
     found = [_Entry(heading, values, True) for heading, values in measurer.distances.items()]
     for column, name in zip(columns, shown_texts([c.name for c in columns]), strict=True):
         is_saved = column.name not in left_out and (column.role != "text" or bool(column.encoder))
         figures = measurer.figures(column)
-        found += [_Entry(name + ending, values, is_saved) for ending, values in figures.items()]
+        for ending, values in figures.items():
+            is_revealing = 0 < unsaved_rows < FEWEST and ending.endswith(" share of total")
+            found.append(_Entry(name + ending, values, is_saved and not is_revealing))
     entries = dict(zip(distinct_names([entry.heading for entry in found]), found, strict=True))
     for heading, (_, values, _) in entries.items():
         cells[heading] = (
@@ -136,9 +145,20 @@ def _plain(values: Array) -> list[float | None]:
 
 def _left_out(findings: "Findings") -> dict[str, Column]:
     """The columns that were not read, as they form no groups. `--ignore` hides one for good."""
-    table, request = findings.table, findings.request
     names = {column.name for column in findings.columns if column.role == "ignored"}
-    names -= set(table.find(request.ignore, True))
+    return _read_afresh(findings, names - set(findings.table.find(findings.request.ignore, True)))
+
+
+def _with_new_levels(findings: "Findings") -> dict[str, Column]:
+    """A refit's categories with their new levels, which the preparation takes for blanks."""
+    if findings.lineage is None:
+        return {}
+    names = {column.name for column in findings.used if column.levels and column.values.min() < 0}
+    return {name: column for name, column in _read_afresh(findings, names).items() if column.levels}
+
+
+def _read_afresh(findings: "Findings", names: set[str]) -> dict[str, Column]:
+    table, request = findings.table, findings.request
     if not names:
         return {}
     reading = replace(request.reading, missing=()) if table.origin else request.reading
@@ -259,7 +279,7 @@ class _Measurer:
         else:
             figures[" commonest share"] = shares.max(axis=1)
             rows = np.bincount(column.values + 1, minlength=len(column.levels) + 1)[1:]
-            for level in np.flatnonzero(rows >= LEAST_SAVED)[:_MOST_LEVELS]:
+            for level in np.flatnonzero(rows >= FEWEST)[:_MOST_LEVELS]:
                 figures[f": {column.levels[level]} share"] = shares[:, level]
         return figures | _missing(blanks, masses)
 

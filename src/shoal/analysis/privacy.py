@@ -13,6 +13,8 @@ from shoal.tables.contacts import WORDY, harmless_kinds, holds_contacts, masked,
 from shoal.tables.table import Table, spread_sample
 from shoal.tables.wording import clip
 
+FEWEST = 5
+"""The fewest fitted rows that a level, a figure or a histogram in a model may stand for."""
 _SAMPLE = 100  # cells that stand for a column
 _LEAST_ACCOUNT = 1e6  # Smaller numbers under a name like "card" or "mobile" may well be amounts.
 _NO_NAME_FOR_A_ROW = r"\b(zip|zipcode|post ?code|postal|plz|password|passwd|token|secret|api key)\b"
@@ -101,6 +103,18 @@ def unless_account(column: Column, table: Table) -> Column:
     return column
 
 
+def unless_contacts(column: Column) -> Column:
+    """A category of contact details forms no groups, since the model would hold its levels."""
+    if column.role != "category" or not _are_contacts(column.name, column.levels):
+        return column
+    reason = "it holds contact details"
+    return Column(column.name, "id", reason, plain=column.plain, short_name=column.short_name)
+
+
+def _are_contacts(name: str, levels: Sequence[str]) -> bool:
+    return holds_contacts(name_words(name), levels[:_SAMPLE])
+
+
 def shown_texts(texts: Sequence[str]) -> list[str]:
     """`texts` masked, and still distinct: each that changed gets its place, from 1."""
     return [
@@ -110,7 +124,7 @@ def shown_texts(texts: Sequence[str]) -> list[str]:
 
 
 def shown_levels(name: str, levels: Sequence[str]) -> list[str]:
-    if holds_contacts(name_words(name), levels[:_SAMPLE]):
+    if _are_contacts(name, levels):
         return [f"[hidden] #{place}" for place in range(1, len(levels) + 1)]
     return shown_texts(levels)
 

@@ -11,15 +11,13 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from shoal.analysis.privacy import shown_levels
+from shoal.analysis.privacy import FEWEST, shown_levels
 from shoal.core.rows import Array
 from shoal.tables.columns.answers import is_no_answer
 from shoal.tables.columns.classify import category
 from shoal.tables.columns.prepare import level_key
 from shoal.tables.wording import amount
 
-FEWEST = 5
-"""The fewest fitted rows that a stored level, median or group's histogram may stand for."""
 QUANTILES = np.array([1, 3, 7, 14, 23, 32, 41, 50, 59, 68, 77, 86, 93, 97, 99]) / 100
 """Where a number column is cut. Rank tests on these bins keep 99% of their efficiency."""
 NUMBER_BINS = len(QUANTILES) + 2

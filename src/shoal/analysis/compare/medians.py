@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from shoal.analysis.compare.histograms import FEWEST
 from shoal.analysis.compare.shifts import OVERALL_ALPHA, Shift
 from shoal.analysis.compare.significance import critical, share_deviates
+from shoal.analysis.privacy import FEWEST
 from shoal.analysis.saved_clustering import SavedClustering
 from shoal.core.rows import Array
 

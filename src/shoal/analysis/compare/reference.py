@@ -7,12 +7,12 @@ import numpy as np
 
 from shoal.analysis.compare.extents import Extents
 from shoal.analysis.compare.histograms import (
-    FEWEST,
     NUMBER_BINS,
     CategoryHistogram,
     NumberHistograms,
     Strata,
 )
+from shoal.analysis.privacy import FEWEST
 from shoal.analysis.profiles import MOST_GROUPS
 from shoal.analysis.trust.sample import sampled_rows
 from shoal.core.rows import Array
@@ -54,6 +54,8 @@ def reference_of(findings: "Findings") -> Reference:
     size = np.clip(_MOST_CELLS // len(columns), _LEAST_ROWS, _MOST_ROWS)
     rows = sampled_rows(len(labels), int(size), 0)
     groups = _largest_groups(labels[rows], _MOST_COUNTS // (NUMBER_BINS * len(columns)))
+    if len(groups) and np.count_nonzero(is_other := ~np.isin(labels[rows], groups)) < FEWEST:
+        rows = rows[~is_other]  # The histograms of all other rows would give those few away.
     strata = Strata.of(labels[rows], groups, None if weights is None else weights[rows])
     numeric = [column for column in columns if column.role == "number" or column.encoder]
     names = [column.name for column in numeric]

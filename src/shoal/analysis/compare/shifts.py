@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from shoal.analysis.compare.histograms import (
-    FEWEST,
     CategoryHistogram,
     NumberHistograms,
     bin_text,
@@ -20,6 +19,7 @@ from shoal.analysis.compare.significance import (
     share_deviates,
     shares,
 )
+from shoal.analysis.privacy import FEWEST
 from shoal.core.rows import Array
 from shoal.tables.wording import shorten
 
