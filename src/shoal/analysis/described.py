@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal.analysis.grouped_rows import ratio
+from shoal.analysis.grouped_rows import ratio, shares_of_total
 from shoal.analysis.privacy import shown_texts
 from shoal.analysis.profiles import Feature, features_of
 from shoal.analysis.totals import Totals
@@ -56,13 +56,12 @@ def figures_of(totals: Totals) -> list[list[Figures]]:
     def one(feature: Feature, sums: Array, known: Array) -> Figures:
         is_rate = feature.level is not None or bool(np.isin(feature.values(), (0, 1)).all())
         total = float(sums.sum())
-        has_both_signs = sums.min() < 0 < sums.max()
         return Figures(
             feature,
             "rate" if is_rate else "mean",
             ratio(sums, known),
             sums,
-            ratio(sums, 0.0 if has_both_signs else total),
+            shares_of_total(sums),
             float(ratio(total, known.sum())),
             total,
         )

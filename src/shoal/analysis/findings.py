@@ -338,8 +338,7 @@ def get_ready(
     withheld, truth = read_truth(table, request.truth)
     ignored |= {withheld.name} if withheld else set()
     one_unit = request.scale == "auto" and metric not in COLUMNWISE_METRICS
-    # The file's codes for missing were applied before it was reshaped.
-    reading = replace(request.reading, missing=()) if table.origin else request.reading
+    reading = request.reading_of(table)
     columns = read_columns(table, reading, chosen, ignored, one_unit)
     columns = [withheld if withheld and withheld.name == c.name else c for c in columns]
     if table.height == 1 and table.kind != "array":
@@ -389,12 +388,7 @@ def _models_categories(request: Request) -> bool:
 
 
 def label_column(table: Table, request: Request) -> str | None:
-    if request.label is None:
-        return None
-    names = table.find([request.label])
-    if len(names) != 1:
-        raise InputError("--label names one column.")
-    return names[0]
+    return None if request.label is None else table.find_one(request.label, "--label")
 
 
 def _for_showing(ready: Ready) -> Ready:

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from shoal.analysis.group_names import numbers_in
-from shoal.analysis.grouped_rows import GroupedRows, NumberFigures, ratio
+from shoal.analysis.grouped_rows import GroupedRows, NumberFigures, ratio, shares_of_total
 from shoal.analysis.privacy import (
     FEWEST,
     is_named_private,
@@ -161,7 +161,7 @@ def _read_afresh(findings: "Findings", names: set[str]) -> dict[str, Column]:
     table, request = findings.table, findings.request
     if not names:
         return {}
-    reading = replace(request.reading, missing=()) if table.origin else request.reading
+    reading = request.reading_of(table)
     with suppress(InputError):  # The user may have left them out because they can't be read.
         read = read_columns(table, reading, (), set(table.cells) - names)
         return {
@@ -255,7 +255,7 @@ class _Measurer:
             counts = self.rows.level_counts(answers.values, len(answers.levels))
             figures[" commonest"] = _commonest(answers, counts[:, :-1])
         elif column.unit != "%":
-            figures[" share of total"] = _shares_of_total(found.sums * scales)
+            figures[" share of total"] = shares_of_total(found.sums * scales)
         return figures | _missing(masses - found.known, masses)
 
     def _category(self, column: Column, counts: Array, scales: Array) -> _Figures:
@@ -267,13 +267,13 @@ class _Measurer:
             ticks = counts[:, 0]
             return {
                 " share": ratio(ticks, masses),
-                " share of total": _shares_of_total(ticks * scales),
+                " share of total": shares_of_total(ticks * scales),
             }
         shares = ratio(counts, counts.sum(axis=1, keepdims=True))
         figures: dict[str, Any] = {" commonest": _commonest(column, counts)}
         if (yes := yes_level(column)) is not None:
             figures[f": {column.levels[yes]} share"] = shares[:, yes]
-            figures[f": {column.levels[yes]} share of total"] = _shares_of_total(
+            figures[f": {column.levels[yes]} share of total"] = shares_of_total(
                 counts[:, yes] * scales
             )
         else:
@@ -330,12 +330,6 @@ class _Measurer:
             words = telling_words(cells, groups)
         joined = {group.number: ", ".join(own) for group, own in zip(groups, words, strict=True)}
         return {" words": [joined.get(group) or None for group in range(self.rows.k)]}
-
-
-def _shares_of_total(sums: Array) -> Array:
-    """NaN where totals of both signs make a share meaningless."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        return ratio(sums, 0.0 if sums.min() < 0 < sums.max() else sums.sum())
 
 
 def _missing(blanks: Array, masses: Array) -> dict[str, Array]:

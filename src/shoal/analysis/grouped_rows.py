@@ -23,6 +23,20 @@ def ratio(top: Array | float, bottom: Array | float) -> Array:
     return np.asarray(top / np.where(bottom != 0, bottom, np.nan))
 
 
+def shares_of_total(sums: Array) -> Array:
+    """NaN where totals of both signs make a share meaningless."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return ratio(sums, 0.0 if sums.min() < 0 < sums.max() else sums.sum())
+
+
+def rows_by_label(labels: Array) -> list[Array]:
+    """The rising row numbers of each label, from -1 to the highest."""
+    counts = np.bincount(labels + 1)
+    # Small integers are sorted by radix, which is several times faster.
+    order = np.argsort(labels.astype(np.min_scalar_type(-len(counts))), kind="stable")
+    return np.split(order, counts.cumsum()[:-1])
+
+
 @dataclass(frozen=True)
 class NumberFigures:
     quantiles: Array

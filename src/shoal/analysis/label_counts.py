@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from shoal.analysis.blank_rows import Assignments
+from shoal.analysis.grouped_rows import rows_by_label
 from shoal.core.blocks import Block
 from shoal.core.rows import Array
 from shoal.methods.table import Model, model_type
@@ -51,10 +52,7 @@ def _assign(model: Any, block: Block) -> tuple[Array, _Tally]:
 
 
 def _tally(labels: Array, start: int) -> _Tally:
-    counts = np.bincount(labels + 1)
-    order = np.argsort(labels.astype(np.min_scalar_type(-len(counts))), kind="stable")
-    runs = enumerate(np.split(order, counts.cumsum()[:-1]), -1)
-    rows = {label: run for label, run in runs if len(run)}
+    rows = {label: run for label, run in enumerate(rows_by_label(labels), -1) if len(run)}
     firsts = {label: start + run[:_FIRSTS] for label, run in rows.items()}
     return _Tally({label: len(run) for label, run in rows.items()}, firsts)
 

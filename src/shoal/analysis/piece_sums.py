@@ -60,6 +60,7 @@ class Summer:
     weights: str | None
     ranks: Array
     k: int
+    """One more than the highest group number."""
 
     @classmethod
     def of(cls, findings: "Findings", numbers: Sequence[Column]) -> "Summer":

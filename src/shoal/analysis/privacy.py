@@ -65,11 +65,18 @@ def is_never_listed(name: str) -> bool:
     return re.search(_NO_NAME_FOR_A_ROW, name_words(name)) is not None
 
 
-def numbers_are_private(column: Column) -> bool:
-    """Whether a number column holds phone or account numbers, as one that was asked for may."""
+def _long_whole_numbers(column: Column) -> np.ndarray | None:
+    """A sample of a number column, unless one of them could be no phone or account number."""
     values = column.values[:: max(1, len(column.values) // _SAMPLE)]
     values = values[np.isfinite(values)]
     if not len(values) or values.min() < _LEAST_ACCOUNT or (values != np.floor(values)).any():
+        return None
+    return values
+
+
+def numbers_are_private(column: Column) -> bool:
+    """Whether a number column holds phone or account numbers, as one that was asked for may."""
+    if (values := _long_whole_numbers(column)) is None:
         return False
     return holds_contacts(name_words(column.name), [f"{value:.0f}" for value in values])
 
@@ -91,9 +98,7 @@ def unless_account(column: Column, table: Table) -> Column:
     """Phone and account numbers are no quantities, and a median of them would be someone's."""
     if column.role != "number" or column.unit or table.kind == "array":
         return column
-    values = column.values[:: max(1, len(column.values) // _SAMPLE)]
-    values = values[np.isfinite(values)]
-    if not len(values) or values.min() < _LEAST_ACCOUNT or (values != np.floor(values)).any():
+    if (values := _long_whole_numbers(column)) is None:
         return column
     _, lengths = np.unique(np.floor(np.log10(values)), return_counts=True)
     is_one_length = lengths.max() >= 0.8 * len(values)
@@ -121,6 +126,11 @@ def shown_texts(texts: Sequence[str]) -> list[str]:
         text if (hidden := masked(text)) == text else f"{hidden} #{place}"
         for place, text in enumerate(texts, 1)
     ]
+
+
+def shown_headings(names: Sequence[str]) -> dict[str, str]:
+    """What a summary calls each column. The `names` must be all of the table's, in its order."""
+    return dict(zip(names, shown_texts(names), strict=True))
 
 
 def shown_levels(name: str, levels: Sequence[str]) -> list[str]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shoal.analysis.grouped_rows import rows_by_label
 from shoal.analysis.naming import AVERAGE, NOTICEABLE, Trait, name_groups, texts_of
 from shoal.analysis.quantiles import quantiles
 from shoal.core.pool import parallel_map
@@ -200,10 +201,9 @@ def profile(
     """Free text comes last among the `used` columns, and has no features."""
     texts = [column for column in used if column.encoder]
     features = [feature for column in used if not column.encoder for feature in features_of(column)]
-    counts = np.bincount(labels + 1)
-    # Small integers are sorted by radix, which is several times faster.
-    order = np.argsort(labels.astype(np.min_scalar_type(-len(counts))), kind="stable")
-    sizes, members = counts[1:], np.split(order, np.cumsum(counts)[:-1])
+    members = rows_by_label(labels)
+    counts = np.array([len(rows) for rows in members])
+    sizes = counts[1:]
     masses = counts if weights is None else np.bincount(labels + 1, weights)
     relative = None if weights is None else weights / weights.mean()
     effects, spreads = _effects(matrix, members, relative)

@@ -68,6 +68,10 @@ class Request:
         limits = as_limits(self.k, self.min_size, self.max_size, self.equal)
         return limits._replace(bind_the_fit=True) if self.min_size_binds else limits
 
+    def reading_of(self, table: Table) -> Reading:
+        """A reshaped table has no codes for missing, since the file's were applied before."""
+        return replace(self.reading, missing=()) if table.origin else self.reading
+
     def aside(self, table: Table) -> "Aside | None":
         """The table's described columns and its weights, if any were asked for."""
         if not self.describe and self.weights is None:

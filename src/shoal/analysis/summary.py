@@ -8,7 +8,7 @@ from shoal.analysis.choice import account
 from shoal.analysis.findings import Findings
 from shoal.analysis.group_names import with_given_names
 from shoal.analysis.kinds.choose import taken_for
-from shoal.analysis.privacy import shown_texts
+from shoal.analysis.privacy import shown_headings
 from shoal.analysis.rules.find import rules_summary
 from shoal.analysis.trust.stability import stability_word
 from shoal.methods.table import METHODS
@@ -86,8 +86,7 @@ def _size_limits(findings: Findings) -> dict[str, Any]:
 
 def outline(findings: Findings) -> dict[str, Any]:
     """The part of the summary that says how the groups were formed. It needs no judging."""
-    names = [column.name for column in findings.columns]
-    shown = dict(zip(names, shown_texts(names), strict=True))
+    shown = shown_headings([column.name for column in findings.columns])
     models = [column.encoder.name for column in findings.used if column.encoder]
     weights = {}
     if findings.weights is not None:

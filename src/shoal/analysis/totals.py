@@ -72,8 +72,7 @@ class Aside:
 
     @classmethod
     def of(cls, table: Table, request: "Request") -> "Aside":
-        # The file's codes for missing were applied before it was reshaped.
-        reading = replace(request.reading, missing=()) if table.origin else request.reading
+        reading = request.reading_of(table)
         weights = None if request.weights is None else weight_column(table, request)
         hidden = set(table.find(request.ignore, True))
         names = [n for n in dict.fromkeys(table.find(request.describe, True)) if n not in hidden]

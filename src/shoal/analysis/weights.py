@@ -28,10 +28,7 @@ def weight_column(table: Table, request: "Request") -> str:
     """The name of the column that `request.weights` means."""
     if not isinstance(request.weights, str | int):
         raise InputError("weights takes the name or position of a column. Add them to the table.")
-    names = table.find([request.weights])
-    if len(names) != 1:
-        raise InputError("--weights names one column.")
-    return names[0]
+    return table.find_one(request.weights, "--weights")
 
 
 def read_weights(table: Table, name: str, reading: Reading) -> Array:

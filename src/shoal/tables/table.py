@@ -256,6 +256,13 @@ class Table:
             return []
         return self.find_each(split_names(wanted, self), patterns)
 
+    def find_one(self, wanted: str | int, flag: str) -> str:
+        """The column meant by an option that takes only one."""
+        names = self.find([wanted])
+        if len(names) != 1:
+            raise InputError(f"{flag} names one column.")
+        return names[0]
+
     def find_each(self, wanted: Iterable[str | int], patterns: bool = False) -> list[str]:
         """As `find`, for names that are known to be single, such as those in a model."""
         names = list(self.cells)

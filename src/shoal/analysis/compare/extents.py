@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from shoal.analysis.grouped_rows import rows_by_label
 from shoal.core.rows import Array, read_only
 from shoal.core.space import Space
 from shoal.methods.table import Model
@@ -47,10 +48,7 @@ def distances_to(points: Array, anchors: Array) -> Array:
 
 def members_of(labels: Array) -> dict[int, Array]:
     """The rows of each group that has some."""
-    counts = np.bincount(labels + 1)
-    order = np.argsort(labels.astype(np.min_scalar_type(-len(counts))), kind="stable")
-    runs = np.split(order, counts.cumsum()[:-1])[1:]
-    return {group: rows for group, rows in enumerate(runs) if len(rows)}
+    return {group: rows for group, rows in enumerate(rows_by_label(labels)[1:]) if len(rows)}
 
 
 @dataclass(frozen=True)

@@ -154,10 +154,7 @@ class Ids:
 
     def _choose(self, table: Table) -> str | None:
         if self.asked is not None:
-            names = table.find([self.asked])
-            if len(names) != 1:
-                raise InputError("--id names one column.")
-            return names[0]
+            return table.find_one(self.asked, "--id")
         most = _LEAST_DISTINCT * table.height
         best = None
         for fitted in self.saved.columns_with_role("id"):

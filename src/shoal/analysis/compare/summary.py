@@ -7,7 +7,7 @@ from typing import Any
 from shoal.analysis.compare.changes import Changes, GroupChange
 from shoal.analysis.compare.moves import Moves
 from shoal.analysis.compare.shifts import Shift
-from shoal.analysis.privacy import shown_texts
+from shoal.analysis.privacy import shown_headings
 from shoal.tables.labels import short_labels
 from shoal.tables.wording import amount, count, listing, shorten
 
@@ -102,8 +102,7 @@ def moves_text(moves: Moves) -> str:
 
 
 def summarise(changes: Changes) -> dict[str, Any]:
-    names = changes.saved.preparation.names
-    shown = dict(zip(names, shown_texts(names), strict=True))
+    shown = shown_headings(changes.saved.preparation.names)
 
     def entry(shift: Shift) -> dict[str, Any]:
         return {

@@ -45,14 +45,12 @@ def reshape(data: Any, request: "Request", executor: Executor) -> tuple[Table, "
         reshaping = Transposed.of(source, reading, chosen, ignored)
         flags = {"--transpose": True}
     else:
-        by = source.find([request.by])
-        if len(by) != 1:
-            raise InputError("--by names one column.")
+        by = source.find_one(request.by, "--by")
         singles = request.truth, request.label, request.weights
         wanted, _ = _in_file(source, [one for one in singles if isinstance(one, str | int)])
         asked = Asked(chosen, ignored, described, wanted)
-        reshaping = plan(pieces, by[0], request.kind, reading, asked)
-        flags = {"--by": by[0]}
+        reshaping = plan(pieces, by, request.kind, reading, asked)
+        flags = {"--by": by}
     table = reshaping.table(pieces, reading)
     assert table.origin is not None
     sources = table.origin.sources

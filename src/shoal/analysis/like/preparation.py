@@ -58,8 +58,7 @@ def ready_like(table: Table, request: Request, revise: Callable[[Column], Column
             return Column(name, "ignored", "the earlier model didn't use it", short_name=label)
         return column
 
-    # The file's codes for missing were applied before it was reshaped.
-    reading = replace(request.reading, missing=()) if table.origin else request.reading
+    reading = request.reading_of(table)
     columns = read_columns(table, reading, (), {*table.find(request.ignore, True), *settled})
     columns = [settled.get(column.name) or other(column) for column in columns]
     scale, kind = old.recorded("scale", ""), old.recorded("kind", "")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal.analysis.privacy import shown_texts
+from shoal.analysis.privacy import shown_headings
 from shoal.analysis.profiles import Group, Profiles
 from shoal.analysis.rules.conditions import Condition
 from shoal.analysis.rules.search import Sample, best_rule
@@ -128,8 +128,7 @@ def _counted(
 
 def rules_summary(rules: list[Rule], columns: list[Column]) -> list[dict[str, Any]]:
     """The rules as plain data. They name the table's `columns` as the rest of the summary does."""
-    names = [column.name for column in columns]
-    shown = dict(zip(names, shown_texts(names), strict=True))
+    shown = shown_headings([column.name for column in columns])
     return [
         {
             "cluster": rule.group,
