@@ -210,6 +210,15 @@ def test_a_refit_counts_levels_that_the_model_did_not_know(frame):
     assert "plan missing" not in new.profile.columns
 
 
+def test_every_refit_describes_the_columns_that_the_first_run_did(frame, tmp_path):
+    found = first = fit(frame, columns="income,age", ignore="left")
+    assert first.summary["left_out"] == ["spend", "plan", "joined", "copies"]
+    for _ in range(2):
+        found = shoal.cluster(frame, like=found.save(tmp_path / "a.shoal"))
+        assert_frame_equal(found.profile, first.profile)
+        assert found.summary["columns"] == first.summary["columns"]
+
+
 def test_places_across_the_date_line():
     rng = np.random.default_rng(0)
     longitudes = (np.repeat([180, 20], [200, 100]) + rng.uniform(-1, 1, 300) + 180) % 360 - 180

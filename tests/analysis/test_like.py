@@ -110,7 +110,7 @@ def test_a_number_is_never_used_again(january):
 def test_the_profile_is_by_number_where_there_are_gaps(january, sizes, tmp_path):
     rows, _ = segments(sizes, 1)
     rows = rows.with_columns(day=pl.date(2020, 1, 1) + pl.duration(days=pl.int_range(pl.len())))
-    rows = pl.concat([rows, rows.clear(3).with_columns(day=pl.date(2021, 1, 1))])  # in no group
+    rows = pl.concat([rows, rows.clear(5).with_columns(day=pl.date(2021, 1, 1))])  # in no group
     new = shoal.cluster(rows, like=january)
     assert lineage(new)[2] == [group for group, size in enumerate(sizes) if not size]
     grouped = rows.with_columns(cluster=new.labels).filter(pl.col("cluster") >= 0)

@@ -157,6 +157,12 @@ class Findings:
         """For each described group."""
         return find_rules(self.table, self.labels, self.profiles, self.weights)
 
+    @cached_property
+    def left_out(self) -> list[str]:
+        """The columns that were not read, as they form no groups. `--ignore` hides one for good."""
+        hidden = set(self.table.find(self.request.ignore, True))
+        return [c.name for c in self.columns if c.role == "ignored" and c.name not in hidden]
+
     @property
     def options(self) -> Options:
         """The method's options that were given, checked."""

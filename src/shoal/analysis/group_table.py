@@ -91,7 +91,7 @@ def summer_for(findings: "Findings") -> "Summer":
     """For a large file. The columns of an array have no totals that would repay adding them up."""
     from shoal.analysis.piece_sums import Summer
 
-    left_out = _left_out(findings)
+    left_out = _read_afresh(findings, set(findings.left_out))
     columns = (left_out.get(column.name, column) for column in findings.columns)
     numbers = [column for column in columns if column.role == "number"]
     is_wanted = findings.table.kind != "array" and len(numbers) <= _MOST_DETAILED
@@ -111,7 +111,7 @@ def group_table(findings: "Findings", sums: "Sums | None" = None) -> GroupTable:
         cells["weight"] = _plain(findings.totals.weights[groups])
     cells["share"] = _plain(profiles.shares[groups])
 
-    left_out = _left_out(findings)
+    left_out = _read_afresh(findings, set(findings.left_out))
     described = {one.name: one for one in findings.totals.columns} if findings.totals else {}
     replaced = left_out | _with_new_levels(findings) | described
     columns = [replaced.get(column.name, column) for column in findings.columns]
@@ -141,12 +141,6 @@ class _Entry(NamedTuple):
 def _plain(values: Array) -> list[float | None]:
     """None for what JSON has no number for."""
     return [float(f"{x:.{_DIGITS}g}") if abs(x) < 1e308 else None for x in values.tolist()]
-
-
-def _left_out(findings: "Findings") -> dict[str, Column]:
-    """The columns that were not read, as they form no groups. `--ignore` hides one for good."""
-    names = {column.name for column in findings.columns if column.role == "ignored"}
-    return _read_afresh(findings, names - set(findings.table.find(findings.request.ignore, True)))
 
 
 def _with_new_levels(findings: "Findings") -> dict[str, Column]:

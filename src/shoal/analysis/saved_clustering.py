@@ -128,6 +128,13 @@ class SavedClustering:
         ]
 
     @property
+    def left_out(self) -> list[str]:
+        """As `Findings.left_out`. Models from before release 0.4 don't say, and so have none."""
+        listed = {name for name in self.recorded("left_out", list[Any]()) if isinstance(name, str)}
+        shown = self.recorded("columns", dict[str, str]())
+        return [n for n, own in zip(self.preparation.names, shown, strict=False) if own in listed]
+
+    @property
     def weight_column(self) -> str | None:
         """The column by which the fitted rows were weighted."""
         if not {"weights", "weighted_sizes"} & self.summary.keys():

@@ -109,6 +109,7 @@ def outline(findings: Findings) -> dict[str, Any]:
         **({"like": findings.lineage.summary} if findings.lineage else {}),
         "columns": {shown[column.name]: column.shown_role for column in findings.columns},
         "used": [shown[column.name] for column in findings.used],
+        **({"left_out": [shown[name] for name in findings.left_out]} if findings.left_out else {}),
         **({"text_model": models[0]} if models else {}),
     }
 

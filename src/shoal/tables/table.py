@@ -265,6 +265,9 @@ class Table:
 
     def find_each(self, wanted: Iterable[str | int], patterns: bool = False) -> list[str]:
         """As `find`, for names that are known to be single, such as those in a model."""
+        wanted = list(wanted)
+        if all(str(item) in self.cells for item in wanted):  # Folding a wide table's names is slow.
+            return list(map(str, wanted))
         names = list(self.cells)
         folded: dict[str, list[str]] = {}
         for name in names:

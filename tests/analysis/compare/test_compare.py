@@ -136,6 +136,13 @@ def test_equal_sizes_are_no_change():
     assert not shoal.cluster(customers(0), 3, equal=True).compare(customers(1)).summary["changed"]
 
 
+def test_an_id_outside_the_chosen_columns_says_who_moved_unless_it_is_ignored():
+    found = shoal.cluster(customers(0), 3, "kmeans", columns="age,income")
+    assert found.compare(customers(1)).summary["moves"]["id"] == "id"
+    hidden = shoal.cluster(customers(0), 3, "kmeans", columns="age,income", ignore="id")
+    assert hidden.compare(customers(1)).moves is None
+
+
 def test_described_columns_are_compared_and_ignored_ones_not():
     found = shoal.cluster(customers(0), 3, "kmeans", describe="income", ignore="balance")
     assert found.compare(times(times(customers(1), "income"), "balance", 9)).summary["shifted"] == [

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from shoal.analysis.saved_clustering import SavedClustering
 from shoal.core.errors import InputError
 from shoal.core.memory import require_memory
 from shoal.core.rows import Array
-from shoal.tables.columns.classify import number_columns
+from shoal.tables.columns.classify import number_columns, read_columns
 from shoal.tables.entries.ids import clean_ids
 from shoal.tables.large.opening import find_large
 from shoal.tables.read.sources import read_table
@@ -157,7 +158,7 @@ class Ids:
             return table.find_one(self.asked, "--id")
         most = _LEAST_DISTINCT * table.height
         best = None
-        for fitted in self.saved.columns_with_role("id"):
+        for fitted in self.saved.columns_with_role("id") or self._left_out_ids(table):
             name = self.saved.column_in(table, fitted)
             if name is None or _ROW_NUMBERS.fullmatch(fold(fitted)):
                 continue
@@ -166,6 +167,16 @@ class Ids:
                 best = name
                 self._fitted_name = fitted
         return best
+
+    def _left_out_ids(self, table: Table) -> list[str]:
+        """A run with `--columns` gave the others no role, so the new rows must show it."""
+        fitted = {self.saved.column_in(table, name): name for name in self.saved.left_out}
+        if not fitted:
+            return []
+        with suppress(InputError):  # The user may have left them out because they can't be read.
+            columns = read_columns(table, Reading(), (), set(table.cells) - set(fitted))
+            return [fitted[column.name] for column in columns if column.role == "id"]
+        return []
 
     def _join(self) -> Moves | None:
         assert self.old is not None

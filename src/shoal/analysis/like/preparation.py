@@ -59,7 +59,9 @@ def ready_like(table: Table, request: Request, revise: Callable[[Column], Column
         return column
 
     reading = request.reading_of(table)
-    columns = read_columns(table, reading, (), {*table.find(request.ignore, True), *settled})
+    left_out = filter(None, (old.column_in(table, name) for name in old.left_out))
+    unread = {*table.find(request.ignore, True), *left_out, *settled}
+    columns = read_columns(table, reading, (), unread)
     columns = [settled.get(column.name) or other(column) for column in columns]
     scale, kind = old.recorded("scale", ""), old.recorded("kind", "")
     return Ready(

@@ -138,7 +138,7 @@ def with_roles(request: Request, table: Table) -> Request:
     for flag, names in (lists | {"--ignore": request.ignore, "--describe": describe}).items():
         if taken := sorted(forming.intersection(table.find(names, True))):  # type: ignore[arg-type]
             raise conflict(flag, f"columns, and {table.quoted(taken[0])} is one of them")
-    wanted = set(table.find(describe, True))
+    wanted = {*table.find(describe, True), *(old.column_in(table, name) for name in old.left_out)}
     return replace(
         request,
         weights=weights,
