@@ -202,7 +202,7 @@ def _like(n: int) -> Race:
 
 
 def _purchases(n: int) -> Folder:
-    pairs = awkward.purchases(n // 12, min(n // 20, 3000))
+    pairs = awkward.purchases(n // 12, min(n // 5, 3000))
     return Folder(pl.DataFrame(pairs, schema=["user", "item"], orient="row"))
 
 
@@ -287,16 +287,16 @@ SECTIONS = [
         f"{_METHOD} The sizes are those at which a script takes a few seconds at most.",
         _workloads(
             {
-                "cluster --method leiden": 30_000,
+                "cluster --method leiden": 20_000,
                 "cluster --method dbscan": 30_000,
-                "cluster --method medoids": 8000,
+                "cluster --method medoids": 5000,
                 "cluster --method classes": 20_000,
                 "cluster --equal": 20_000,
                 "cluster --by": 500_000,
                 "cluster of text": 20_000,
-                "cluster --like": 200_000,
-                "name": 200_000,
-                "compare": 200_000,
+                "cluster --like": 100_000,
+                "name": 100_000,
+                "compare": 100_000,
                 "factor": 300_000,
             }
         ),
