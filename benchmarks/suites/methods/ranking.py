@@ -204,7 +204,7 @@ def generated_baskets(n_entries: int, n_items: int, in_series: float = 0.3) -> A
     return table
 
 
-_LARGE_ALS = Als(128, 100, 4)
+_LARGE_ALS = Als(128, 10, 4)
 
 
 def _print_large(library: str, n_entries: int, n_items: int, in_series: float) -> None:
@@ -271,7 +271,8 @@ SECTIONS = [
         "splits. shoal has its defaults, whose constants were set on other splits of these data. "
         "Each peer has the best parameters found on the test entries themselves: the ridge of "
         "EASE; the factors, ridge and confidence of implicit's ALS; and for ratings, whether it "
-        "sees all rated items or only the liked ones.",
+        "sees all rated items or only the liked ones. ALS's search ran to its end on FilmTrust and "
+        "groceries, and tried up to four settings on the others.",
         table=_quality,
     ),
     Section(
@@ -296,7 +297,7 @@ SECTIONS = [
     Section(
         "ranking-large",
         "Recommendations: a large catalogue",
-        "The same synthetic baskets, beside implicit's ALS with 128 factors.",
+        "The same synthetic baskets, beside implicit's ALS with 128 factors, which was not tuned.",
         table=partial(_large, *((name, 20_000_000, 100_000, 0.3) for name in ("shoal", "ALS"))),
     ),
 ]
