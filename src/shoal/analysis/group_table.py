@@ -29,7 +29,7 @@ from shoal.tables.table import distinct_names
 
 if TYPE_CHECKING:
     from shoal.analysis.findings import Findings
-    from shoal.analysis.piece_sums import Summer, Sums
+    from shoal.analysis.piece_sums import Sums, SumsReader
 
 Cells = dict[str, list[Any]]
 """By heading, a number, a text or None for each group. The names are kept elsewhere."""
@@ -87,23 +87,23 @@ def sizes_in(summary: Mapping[str, Any]) -> Cells:
     return cells
 
 
-def summer_for(findings: "Findings") -> "Summer":
+def sums_reader(findings: "Findings") -> "SumsReader":
     """For a large file. The columns of an array have no totals that would repay adding them up."""
-    from shoal.analysis.piece_sums import Summer
+    from shoal.analysis.piece_sums import SumsReader
 
     left_out = _read_afresh(findings, set(findings.left_out))
     columns = (left_out.get(column.name, column) for column in findings.columns)
     numbers = [column for column in columns if column.role == "number"]
     is_wanted = findings.table.kind != "array" and len(numbers) <= _MOST_DETAILED
-    return Summer.of(findings, numbers if is_wanted else [])
+    return SumsReader.of(findings, numbers if is_wanted else [])
 
 
 def group_table(findings: "Findings", sums: "Sums | None" = None) -> GroupTable:
     """A large file is read once more, unless its `sums` are given."""
-    if findings.all_rows and sums is None and (summer := summer_for(findings)).reader.steps:
+    if findings.all_rows and sums is None and (reader := sums_reader(findings)).preparation.steps:
         from shoal.analysis.piece_sums import added_up
 
-        sums = added_up(findings.all_rows.assignments.each("Adding up", summer.of_piece))
+        sums = added_up(findings.all_rows.assignments.each("Adding up", reader.of_piece))
     profiles = findings.profiles
     groups = np.flatnonzero(profiles.sizes)
     cells: Cells = {"cluster": groups.tolist(), "size": profiles.sizes[groups].tolist()}

@@ -51,10 +51,10 @@ def added_up(parts: Iterable[Sums]) -> Sums:
 
 
 @dataclass(frozen=True)
-class Summer:
+class SumsReader:
     """Adds up one piece. It travels to the workers, so it holds no findings."""
 
-    reader: Preparation
+    preparation: Preparation
     """Its steps read the columns as the sample's were read."""
     reading: Reading
     weights: str | None
@@ -63,7 +63,7 @@ class Summer:
     """One more than the highest group number."""
 
     @classmethod
-    def of(cls, findings: "Findings", numbers: Sequence[Column]) -> "Summer":
+    def of(cls, findings: "Findings", numbers: Sequence[Column]) -> "SumsReader":
         request, fitted = findings.request, {s.name: s for s in findings.preparation.steps}
         steps = tuple(
             fitted.get(column.name) or step_of(column, fit_scaling(column.values, "robust"))
@@ -83,7 +83,7 @@ class Summer:
     def of_table(self, table: Table, assignments: Array) -> Sums:
         size = self.k + 1
         bins = groups_of(self.ranks, assignments).astype(np.intp) % size
-        names = tuple(step.name for step in self.reader.steps)
+        names = tuple(step.name for step in self.preparation.steps)
         sums = np.zeros((len(names), size))
         if not table.height:
             return Sums(names, np.zeros(size), sums, sums)
@@ -106,11 +106,11 @@ class Summer:
     def _values(self, table: Table) -> Sequence[Array | None]:
         """A column that formed no groups must not stop the run, whatever it turns out to hold."""
         with suppress(InputError):
-            return self.reader.read(table, self.reading)[0]
+            return self.preparation.read(table, self.reading)[0]
         found: list[Array | None] = []
-        for step in self.reader.steps:
+        for step in self.preparation.steps:
             try:
-                found += replace(self.reader, steps=(step,)).read(table, self.reading)[0]
+                found += replace(self.preparation, steps=(step,)).read(table, self.reading)[0]
             except InputError:
                 found.append(None)
         return found

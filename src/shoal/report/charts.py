@@ -113,14 +113,14 @@ def crosstab(column: Column, groups: list[Group]) -> np.ndarray:
     )
 
 
-class ShownLevels(NamedTuple):
+class DrawnLevels(NamedTuple):
     names: list[str]
     colours: list[str]
     places: np.ndarray
     """For each of the column's levels, and last for blank, its place in `names`."""
 
 
-def shown_levels(column: Column, counts: np.ndarray, palette: int = 0) -> ShownLevels:
+def drawn_levels(column: Column, counts: np.ndarray, palette: int = 0) -> DrawnLevels:
     """The levels that have rows, with the last of many as one. A yes comes first, and is dark."""
     names = [*column.levels, "(blank)"]
     labels = short_labels(names, 40)
@@ -136,12 +136,12 @@ def shown_levels(column: Column, counts: np.ndarray, palette: int = 0) -> ShownL
         colours[len(shown) - 1] = GREY
     places = np.zeros(len(names), np.intp)
     places[present] = np.arange(len(present)).clip(max=_LEVELS - 1)
-    return ShownLevels(shown, colours[: len(shown)], places)
+    return DrawnLevels(shown, colours[: len(shown)], places)
 
 
 def share_bars(column: Column, groups: list[Group], table: np.ndarray) -> Figure:
     """Of a `crosstab`."""
-    shown = shown_levels(column, table.sum(axis=0))
+    shown = drawn_levels(column, table.sum(axis=0))
     table = table @ np.eye(len(shown.names))[shown.places]
     shares = table / np.maximum(table.sum(axis=1, keepdims=True), 1e-300)
     return plots.shares(numbers_of(groups), shares, shown.names, shown.colours, column.label)

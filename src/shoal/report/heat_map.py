@@ -11,7 +11,7 @@ from shoal.methods.hierarchy.dendrogram import Dendrogram, from_matrix
 from shoal.plots import heat_map as plots
 from shoal.plots.dendrogram import Top, top_of_tree
 from shoal.plots.style import FAR, colour
-from shoal.report.charts import average_text, crosstab, row_names, shown_levels
+from shoal.report.charts import average_text, crosstab, drawn_levels, row_names
 from shoal.report.others import association
 from shoal.report.page import Section, group_title
 from shoal.report.tree import leaf_rows
@@ -154,7 +154,7 @@ def _bar(
     column: Column, title: str, palette: int, rows: np.ndarray, edges: np.ndarray
 ) -> plots.Bar:
     codes = column.values[rows] % (len(column.levels) + 1)
-    shown = shown_levels(column, np.bincount(codes, minlength=len(column.levels) + 1), palette)
+    shown = drawn_levels(column, np.bincount(codes, minlength=len(column.levels) + 1), palette)
     counts = _counts(shown.places[codes], len(shown.names), edges)
     return plots.Bar(title, shown.names, shown.colours, counts)
 

@@ -14,9 +14,9 @@ import polars as pl
 
 from shoal.analysis.findings import Findings
 from shoal.analysis.group_names import NAME_COLUMN, name_cells
-from shoal.analysis.group_table import summer_for
+from shoal.analysis.group_table import sums_reader
 from shoal.analysis.label_counts import AllRows, groups_of, no_assignments
-from shoal.analysis.piece_sums import Summer, Sums
+from shoal.analysis.piece_sums import Sums, SumsReader
 from shoal.core.errors import InputError
 from shoal.core.rows import Array
 from shoal.methods.table import model_type
@@ -77,9 +77,11 @@ class _Adder:
             raise InputError(f"A worker can't write in {folder.parent}: {error}.") from error
 
 
-def _with_sums(work: _Work, summer: Summer, piece: Piece, assignments: Array) -> tuple[Any, Sums]:
+def _with_sums(
+    work: _Work, reader: SumsReader, piece: Piece, assignments: Array
+) -> tuple[Any, Sums]:
     table = piece.read()
-    return work(piece, table, assignments), summer.of_table(table, assignments)
+    return work(piece, table, assignments), reader.of_table(table, assignments)
 
 
 def labels_writer(
@@ -98,10 +100,10 @@ def labels_writer(
         names.append(free_name(table, NAME_COLUMN))
     adder = _Adder(findings.ranks, tuple(names), group_names)
     empty = adder.columns(no_assignments(model))
-    summer = summer_for(findings)
+    reader = sums_reader(findings)
 
     def each(work: _Work) -> Iterator[Any]:
-        for result, own in all_rows.assignments.each(_TASK, partial(_with_sums, work, summer)):
+        for result, own in all_rows.assignments.each(_TASK, partial(_with_sums, work, reader)):
             sums.append(own)
             yield result
 

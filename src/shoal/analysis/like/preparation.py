@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 
 from shoal.analysis.findings import Ready, label_column
-from shoal.analysis.privacy import unless_account
+from shoal.analysis.privacy import unless_account, unless_contacts
 from shoal.analysis.request import Request
 from shoal.analysis.truth import read_truth
 from shoal.core.errors import InputError
@@ -54,6 +54,7 @@ def ready_like(table: Table, request: Request, revise: Callable[[Column], Column
         if name in ids and column.role != "ignored":
             return Column(name, "id", "it was an id before", plain=column.plain, short_name=label)
         column = unless_survey_weight(unless_account(revise(column) if revise else column, table))
+        column = unless_contacts(column)
         if column.role == "number" and name not in known:
             return Column(name, "ignored", "the earlier model didn't use it", short_name=label)
         return column
