@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import shoal
 from shoal import InputError
-from shoal.analysis.profiles import profile
+from shoal.analysis.describe.profiles import profile
 from shoal.analysis.weights import resample
 from shoal.tables.columns.classify import Column
 from shoal.tables.large import source

@@ -17,7 +17,8 @@ import pytest
 import shoal
 from shoal.analysis import grouping
 from shoal.core.progress import report
-from shoal.report import outputs, terminal
+from shoal.report import terminal
+from shoal.report.output import results
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "customers.csv"
 FILES = ["groups.csv", "labels.csv", "model.shoal", "report.html", "summary.json"]
@@ -208,7 +209,7 @@ def test_a_failed_write_leaves_things_as_they_were(run, monkeypatch, error, stat
 
     run("cluster", EXAMPLE, "-k", 2, "-o", "old")
     before = {path: path.read_bytes() for path in Path("old").iterdir()}
-    monkeypatch.setattr(outputs, "cluster_report", fail)
+    monkeypatch.setattr(results, "cluster_report", fail)
     for target in ("old", "new/deep"):
         assert run("cluster", EXAMPLE, "-k", 3, "-o", target)[0] == status
     assert os.listdir() == ["old"]

@@ -17,8 +17,8 @@ from shoal.analysis.request import Request
 from shoal.analysis.saved_clustering import SavedClustering
 from shoal.analysis.summary import summarise
 from shoal.report import page
-from shoal.report.folder import Destination
-from shoal.report.outputs import write_clusters
+from shoal.report.output.folder import Destination
+from shoal.report.output.results import write_clusters
 from shoal.tables.large import source
 
 OUT = Path("out")

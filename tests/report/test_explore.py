@@ -154,7 +154,7 @@ def test_the_search(page, report, result):
 
 @pytest.mark.parametrize("form", ["C-{:07}", "{}-C"])
 def test_the_search_beyond_the_sample(page, tmp_path, monkeypatch, form):
-    monkeypatch.setattr("shoal.report.rows._MOST_DETAILED", 0)
+    monkeypatch.setattr("shoal.report.explore.rows._MOST_DETAILED", 0)
     rows = np.arange(6000)
     values = np.random.default_rng(0).normal(size=(6000, 2)) + 9 * (rows % 3 == 0)[:, None]
     ids = pl.Series([form.format(70_000 + 3 * row) for row in rows])

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import shoal
-from shoal.report import factor_search
+from shoal.report.factors import search
 
 MARKUP = "</script><img src=x onerror=window.ran=1>"
 KINDS = ["Space voyages", "Westerns & duels", "Comédies"]
@@ -113,8 +113,8 @@ def test_private_ids_are_not_in_the_search(tmp_path):
 
 
 def test_a_large_index_keeps_the_most_popular_items(found, tmp_path, monkeypatch):
-    monkeypatch.setattr(factor_search, "_ITEM_BYTES", 400)
-    monkeypatch.setattr(factor_search, "_USER_BYTES", 100)
+    monkeypatch.setattr(search, "_ITEM_BYTES", 400)
+    monkeypatch.setattr(search, "_USER_BYTES", 100)
     text = found.report(tmp_path / "report.html").read_text("utf-8")
     items = index_of(text)["items"]
     n = len(items["names"])

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy.cluster import hierarchy
 
 import shoal
-from shoal.report.heat_map import band_edges
+from shoal.report.clusters.heat_map import band_edges
 
 
 def section(found, folder):

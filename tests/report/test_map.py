@@ -8,7 +8,7 @@ import pytest
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 import shoal
-from shoal.analysis.projection import _flat_neighbours, project, umap_if_hidden
+from shoal.analysis.describe.projection import _flat_neighbours, project, umap_if_hidden
 from shoal.core.checks import as_rows
 from shoal.core.metrics import metric_for
 from shoal.core.neighbours.graph import neighbour_graph
@@ -66,7 +66,7 @@ def test_the_report_says_that_it_is_umap(tmp_path):
 
 
 def test_the_map_takes_the_graph_of_the_choice(tmp_path, monkeypatch):
-    monkeypatch.delattr("shoal.analysis.projection.neighbour_graph")
+    monkeypatch.delattr("shoal.analysis.describe.projection.neighbour_graph")
     page = shoal.cluster(corners(12)[0]).report(tmp_path / "r.html").read_text("utf-8")
     assert "This is a UMAP layout" in page
 

@@ -9,9 +9,9 @@ import pytest
 from selenium.webdriver import Keys
 
 import shoal
-from shoal.analysis.examples import find_examples
-from shoal.analysis.profiles import profile
-from shoal.analysis.projection import project
+from shoal.analysis.describe.examples import find_examples
+from shoal.analysis.describe.profiles import profile
+from shoal.analysis.describe.projection import project
 from shoal.tables.columns.classify import Column
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "customers.csv"

@@ -10,11 +10,11 @@ from scipy.spatial.distance import pdist
 from sklearn.metrics import adjusted_rand_score
 
 import shoal
-from shoal.analysis import other_levels
-from shoal.analysis.profiles import MOST_GROUPS
+from shoal.analysis.describe import other_levels
+from shoal.analysis.describe.profiles import MOST_GROUPS
 from shoal.plots.style import GREY, colour, figure
 from shoal.report import page as page_module
-from shoal.report.packing import packed_integers, packed_numbers, packed_texts
+from shoal.report.explore.packing import packed_integers, packed_numbers, packed_texts
 from shoal.report.page import Section, fit_sections
 
 QUICK = settings(max_examples=60, deadline=None, derandomize=True)
@@ -139,7 +139,7 @@ def test_levels_from_a_sample_are_near_those_from_all_rows(monkeypatch, weights)
 
 @pytest.mark.parametrize("form", [None, "{}", "C-{:07}", "{}-C"])
 def test_rows_beyond_the_sample_are_in_the_index(written, monkeypatch, form):
-    monkeypatch.setattr("shoal.report.rows._MOST_DETAILED", 5000)
+    monkeypatch.setattr("shoal.report.explore.rows._MOST_DETAILED", 5000)
     table = nested(9000)
     if form:
         table = table.with_columns(id=pl.Series([form.format(3 * row) for row in range(9000)]))

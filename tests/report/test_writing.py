@@ -13,7 +13,7 @@ import polars as pl
 import pytest
 
 import shoal
-from shoal.report import outputs
+from shoal.report.output import results
 from shoal.tables import write
 from shoal.tables.large import source
 
@@ -75,7 +75,7 @@ def test_an_edited_result(cluster, name):
 def test_an_edit_during_the_run(cluster, monkeypatch):
     cluster(make("in.csv"), "-o", "out")
     edit = partial(Path("out/labels.csv").write_text, "mine")
-    monkeypatch.setattr(outputs, "cluster_report", lambda _: str(edit()))
+    monkeypatch.setattr(results, "cluster_report", lambda _: str(edit()))
     assert cluster("in.csv", "-o", "out")[0] == 2
     assert (Path("out/labels.csv").read_text(), sorted(os.listdir("out"))) == ("mine", FILES)
 

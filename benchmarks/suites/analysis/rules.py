@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeClassifier
 import shoal
 from benchmarks.data import FOLDER, MissingData
 from benchmarks.harness import Section
-from shoal.analysis.profiles import profile
+from shoal.analysis.describe.profiles import profile
 from shoal.analysis.rules.find import find_rules
 
 _SEEDS = 5

@@ -13,8 +13,14 @@ from shoal.analysis.blank_rows import blank_note, fit_with_blanks
 from shoal.analysis.categories import CLASSES, select_columns
 from shoal.analysis.choice.limits import SmallGroupError
 from shoal.analysis.choice.result import Choice, Level
-from shoal.analysis.group_names import NewNames, generated_names, shown_names, updated_names
-from shoal.analysis.grouped_rows import GroupedRows
+from shoal.analysis.describe.given_names import (
+    NewNames,
+    generated_names,
+    shown_names,
+    updated_names,
+)
+from shoal.analysis.describe.grouped_rows import GroupedRows
+from shoal.analysis.describe.profiles import Profiles, profile
 from shoal.analysis.grouping import check_sizes, form_groups, make_choice
 from shoal.analysis.indicators import indicator_columns
 from shoal.analysis.job import CHOOSING_ROWS, ClusteringJob
@@ -28,7 +34,6 @@ from shoal.analysis.privacy import (
     unless_account,
     unless_contacts,
 )
-from shoal.analysis.profiles import Profiles, profile
 from shoal.analysis.request import Request, checked
 from shoal.analysis.rules.find import Rule, find_rules
 from shoal.analysis.text.columns import forming_with_text, most_groups, unused_model_note
@@ -59,8 +64,8 @@ from shoal.tables.table import Note, Table
 from shoal.tables.wording import count, listing
 
 if TYPE_CHECKING:
+    from shoal.analysis.describe.totals import Totals
     from shoal.analysis.like.numbering import Lineage
-    from shoal.analysis.totals import Totals
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from shoal.analysis.blank_rows import Assignments
-from shoal.analysis.grouped_rows import rows_by_label
+from shoal.analysis.describe.grouped_rows import rows_by_label
 from shoal.core.blocks import Block
 from shoal.core.rows import Array
 from shoal.methods.table import Model, model_type
 from shoal.sources.executor import Held
 
 if TYPE_CHECKING:
-    from shoal.analysis.totals import Totals
+    from shoal.analysis.describe.totals import Totals
 
 _FIRSTS = 20  # rows of each group, to describe one that the sample missed
 

@@ -17,8 +17,8 @@ from shoal.tables.table import Reading, Table
 from shoal.tables.wording import listing, quote
 
 if TYPE_CHECKING:
+    from shoal.analysis.describe.totals import Aside
     from shoal.analysis.saved_clustering import SavedClustering
-    from shoal.analysis.totals import Aside
 
 [_LIMITING] = methods_where(lambda method: method.limits_sizes)
 
@@ -76,7 +76,7 @@ class Request:
         """The table's described columns and its weights, if any were asked for."""
         if not self.describe and self.weights is None:
             return None
-        from shoal.analysis.totals import Aside
+        from shoal.analysis.describe.totals import Aside
 
         return Aside.of(table, self)
 

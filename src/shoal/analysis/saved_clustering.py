@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import numpy as np
 
 from shoal.analysis.blank_rows import blank_note
-from shoal.analysis.group_names import (
+from shoal.analysis.describe.given_names import (
     NewNames,
     generated_in,
     given_in,

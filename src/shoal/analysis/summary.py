@@ -5,8 +5,8 @@ from textwrap import wrap
 from typing import Any
 
 from shoal.analysis.choice import account
+from shoal.analysis.describe.given_names import with_given_names
 from shoal.analysis.findings import Findings
-from shoal.analysis.group_names import with_given_names
 from shoal.analysis.kinds.choose import taken_for
 from shoal.analysis.privacy import shown_headings
 from shoal.analysis.rules.find import rules_summary
@@ -63,7 +63,7 @@ def _kind_figures(findings: Findings) -> dict[int, dict[str, Any]]:
 def _totals(findings: Findings) -> dict[str, Any]:
     if (totals := findings.totals) is None:
         return {}
-    from shoal.analysis.described import described_summary
+    from shoal.analysis.describe.described import described_summary
 
     found: dict[str, Any] = (
         {"described": described_summary(totals, findings.numbers)} if totals.columns else {}
@@ -176,7 +176,7 @@ def describe(findings: Findings, most: int = 20) -> str:
     if findings.lineage is not None:
         lines += ["", *wrap(findings.lineage.text, _WIDTH)]
     if findings.totals is not None:
-        from shoal.analysis.described import described_lines
+        from shoal.analysis.describe.described import described_lines
 
         lines += described_lines(findings.totals, [group.number for group in groups])
     lines += _advice(findings)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from shoal.core.pool import parallel_map, spans
-from shoal.report.drafts import Writer
-from shoal.report.files import write_one
+from shoal.report.output.drafts import Writer
+from shoal.report.output.files import write_one
 from shoal.tables.read.sources import is_wide_matrix
 
 Names = str | int | Iterable[str | int] | None

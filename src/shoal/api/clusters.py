@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from shoal.analysis.describe.given_names import NAME_COLUMN, name_cells, names_summary
+from shoal.analysis.describe.group_table import GroupTable, as_frame, group_table, sizes_in
 from shoal.analysis.findings import Findings
-from shoal.analysis.group_names import NAME_COLUMN, name_cells, names_summary
-from shoal.analysis.group_table import GroupTable, as_frame, group_table, sizes_in
 from shoal.analysis.request import Request
 from shoal.analysis.rules.find import rules_summary
 from shoal.analysis.saved_clustering import Labelled, SavedClustering
@@ -21,7 +21,7 @@ from shoal.analysis.streamed import find_groups_in
 from shoal.analysis.summary import describe, outline, summarise
 from shoal.api.arguments import Names, Where, as_names, snapshot, write_file
 from shoal.core.errors import InputError
-from shoal.report.clusters import cluster_report
+from shoal.report.clusters.sections import cluster_report
 from shoal.report.page import framed
 from shoal.storage import file as storage
 from shoal.tables.table import as_reading

@@ -9,19 +9,19 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from shoal.analysis.factors import (
+from shoal.analysis.factors.findings import (
     FactorFindings,
     FactorRequest,
     describe_factors,
     find_factors,
     saved_factors_of,
 )
-from shoal.analysis.pairs import pair_table, pairs_of
-from shoal.analysis.saved_factors import Ids, SavedFactors, scored_lists
+from shoal.analysis.factors.pairs import pair_table, pairs_of
+from shoal.analysis.factors.saved import Ids, SavedFactors, scored_lists
 from shoal.api.arguments import Names, Where, as_names, write_file
 from shoal.core.errors import InputError
 from shoal.methods.factor.recommend.heap import Ranked
-from shoal.report.factors import factor_report
+from shoal.report.factors.sections import factor_report
 from shoal.report.page import framed
 from shoal.storage import file as storage
 from shoal.tables.entries.records import Hints

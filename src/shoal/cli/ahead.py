@@ -17,10 +17,10 @@ from shoal.tables.table import Reading
 FOR_CLUSTERING = (
     "shoal.analysis.streamed",
     "shoal.methods.umap.fit",
-    "shoal.report.outputs",
+    "shoal.report.output.results",
     "shoal.tables.write_lines",
 )
-FOR_PREDICTING = "shoal.storage.file", "shoal.report.predictions", "shoal.tables.write_lines"
+FOR_PREDICTING = "shoal.storage.file", "shoal.report.output.predictions", "shoal.tables.write_lines"
 _WORTH_A_THREAD = 2**22  # bytes; a smaller file is read before a thread would gain anything
 
 

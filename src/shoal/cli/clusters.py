@@ -130,9 +130,9 @@ def cluster(
     from shoal.analysis.streamed import find_groups_in
     from shoal.analysis.summary import describe as in_words
     from shoal.analysis.summary import summarise
-    from shoal.report.files import nearest_folder
-    from shoal.report.folder import GROUPS, Destination, as_json
-    from shoal.report.outputs import labels_name, write_clusters
+    from shoal.report.output.files import nearest_folder
+    from shoal.report.output.folder import GROUPS, Destination, as_json
+    from shoal.report.output.results import labels_name, write_clusters
     from shoal.sources.choose_executor import executor_for
     from shoal.storage.file import load_clustering, model_file
 
@@ -222,8 +222,8 @@ def predict(
     data = None
     with suppress(InputError):  # The model may know better how to read it.
         data = read_ahead(file.expanduser(), reading, FOR_PREDICTING)
-    from shoal.report.files import check_targets, write_one
-    from shoal.report.predictions import Predictions
+    from shoal.report.output.files import check_targets, write_one
+    from shoal.report.output.predictions import Predictions
     from shoal.storage.file import load_clustering
     from shoal.tables.wording import count
 

@@ -51,7 +51,7 @@ def compare(
     from shoal.analysis.compare.moves import OldLabels
     from shoal.analysis.compare.summary import describe
     from shoal.report.comparison import MISFITS, MOVES, write_comparison
-    from shoal.report.folder import Destination, as_json
+    from shoal.report.output.folder import Destination, as_json
     from shoal.storage.file import load_clustering, model_file
     from shoal.tables.table import as_reading
 

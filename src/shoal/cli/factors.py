@@ -57,14 +57,14 @@ def factor(
     a basket on each line. The layout, the columns, the kind of values and the number of factors
     are worked out; the options are for when that goes wrong.
     """
-    from shoal.analysis.factors import (
+    from shoal.analysis.factors.findings import (
         FactorRequest,
         describe_factors,
         find_factors,
         saved_factors_of,
     )
-    from shoal.report.folder import Destination, as_json
-    from shoal.report.outputs import FACTOR_TABLES, write_factors
+    from shoal.report.output.folder import Destination, as_json
+    from shoal.report.output.results import FACTOR_TABLES, write_factors
     from shoal.tables.entries.records import Hints
     from shoal.tables.table import as_reading
 

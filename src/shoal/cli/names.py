@@ -33,7 +33,7 @@ def name(
     Without names, it lists those that the groups have.
     """
     given = _by_group(names or [])
-    from shoal.report.named_folder import name_results
+    from shoal.report.output.named_folder import name_results
     from shoal.tables.wording import clip, listing
 
     with showing_progress():

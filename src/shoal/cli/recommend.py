@@ -14,7 +14,7 @@ from shoal.report.terminal import printing, say, showing_progress
 if TYPE_CHECKING:
     import numpy as np
 
-    from shoal.analysis.saved_factors import SavedFactors
+    from shoal.analysis.factors.saved import SavedFactors
     from shoal.methods.factor.recommend.heap import Ranked
 
 _LONGEST_TITLE = 500
@@ -51,7 +51,7 @@ def recommend(
 
     With one --item alone, these are the items most like it.
     """
-    from shoal.analysis.saved_factors import SavedFactors, scored_lists
+    from shoal.analysis.factors.saved import SavedFactors, scored_lists
     from shoal.storage.file import load
 
     if (user is None) == (not item and not dislike):

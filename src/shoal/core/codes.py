@@ -7,7 +7,7 @@ What counts as one value, and what a missing one means, differ with where the va
 | `methods/evaluation/labels.py` | labels | if equal, so 1 and "1" are two | is left out |
 | `methods/factor/ids.py` | a program's ids | if equal; a lookup of "1" also finds 1 | is an error |
 | `tables/entries/ids.py` | a file's ids, as text | after tidying, so "7.0" is "7" | is null |
-| `analysis/saved_factors.py` | typed ids | as in a file, then ignoring case | is not found |
+| `analysis/factors/saved.py` | typed ids | as in a file, then ignoring case | is not found |
 
 The last two work on columns of text in Polars, and do not use this module.
 """

@@ -12,8 +12,8 @@ from shoal.analysis.compare.histograms import QUANTILES, bin_text
 from shoal.analysis.compare.shifts import Shift, level_texts
 from shoal.analysis.compare.significance import shares
 from shoal.analysis.privacy import Names
-from shoal.report.drafts import Writer
-from shoal.report.folder import Destination
+from shoal.report.output.drafts import Writer
+from shoal.report.output.folder import Destination
 from shoal.report.page import Section, render
 from shoal.tables.table import distinct_names
 from shoal.tables.wording import count, listing

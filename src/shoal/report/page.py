@@ -16,7 +16,7 @@ from shoal.plots.style import FONT, Figure, colour
 from shoal.tables.wording import count, percent, shorten
 
 if TYPE_CHECKING:
-    from shoal.analysis.profiles import Group
+    from shoal.analysis.describe.profiles import Group
 
 _FOLDER = Path(__file__).with_name("templates")
 _MOST_BYTES = 10**7  # Mail servers take an attachment of this size.

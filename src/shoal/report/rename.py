@@ -15,7 +15,7 @@ from shoal.plots.style import inert
 from shoal.report.page import as_json, name_element, title_of
 
 if TYPE_CHECKING:
-    from shoal.analysis.profiles import Group
+    from shoal.analysis.describe.profiles import Group
 
 _LIST = re.compile(r'(<script type="application/json" id="group-names">)([^<]*)')
 _FIGURE = re.compile(r'(<script type="application/json">)([^<]*)')

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from shoal.analysis.group_names import NAME_COLUMN
+from shoal.analysis.describe.given_names import NAME_COLUMN
 from shoal.analysis.kinds.reshape import ReshapedClustering
 from shoal.analysis.saved_clustering import SavedClustering
 from shoal.core.errors import InputError

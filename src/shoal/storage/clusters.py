@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal.analysis.group_names import generated_in, given_in, updated_names
+from shoal.analysis.describe.given_names import generated_in, given_in, updated_names
 from shoal.core.errors import InputError
 from shoal.storage.fields import (
     Kind,

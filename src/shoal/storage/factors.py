@@ -93,9 +93,9 @@ _SAVED_FIELDS: dict[str, Field] = {
 }
 
 KINDS = {
-    "factors": Kind("analysis.saved_factors:SavedFactors", _SAVED_FIELDS, _check_saved_factors),
+    "factors": Kind("analysis.factors.saved:SavedFactors", _SAVED_FIELDS, _check_saved_factors),
     "tastes": Kind(
-        "analysis.saved_factors:SavedTastes",
+        "analysis.factors.saved:SavedTastes",
         _SAVED_FIELDS
         | {
             "user_tastes": array(_REAL, "u", "t", least=0),
@@ -104,7 +104,7 @@ KINDS = {
         _check_saved_factors,
     ),
     "ids": Kind(
-        "analysis.saved_factors:Ids", {"texts": Several(Text()), "numbered": Flag()}, _check_ids
+        "analysis.factors.saved:Ids", {"texts": Several(Text()), "numbered": Flag()}, _check_ids
     ),
     "factor-model": Kind(
         "methods.factor.model:FactorModel",

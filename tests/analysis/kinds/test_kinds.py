@@ -13,7 +13,7 @@ from sklearn.metrics.pairwise import haversine_distances
 
 import shoal
 from shoal import InputError
-from shoal.report.record import how_it_was_made
+from shoal.report.clusters.record import how_it_was_made
 from shoal.tables.kinds.times import positions
 from shoal.tables.large import source
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal.analysis.grouped_rows import rows_by_label
+from shoal.analysis.describe.grouped_rows import rows_by_label
 from shoal.core.rows import Array, read_only
 from shoal.core.space import Space
 from shoal.methods.table import Model

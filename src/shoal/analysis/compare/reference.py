@@ -12,8 +12,8 @@ from shoal.analysis.compare.histograms import (
     NumberHistograms,
     Strata,
 )
+from shoal.analysis.describe.profiles import MOST_GROUPS
 from shoal.analysis.privacy import FEWEST
-from shoal.analysis.profiles import MOST_GROUPS
 from shoal.analysis.trust.sample import sampled_rows
 from shoal.core.rows import Array
 from shoal.methods.table import METHODS

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from shoal.analysis.profiles import Fact, Feature, Group, told_apart
+from shoal.analysis.describe.profiles import Fact, Feature, Group, told_apart
 from shoal.tables.kinds.curves import Curves
 from shoal.tables.kinds.places import centre_and_distances
 from shoal.tables.wording import amount, shorten
 
 if TYPE_CHECKING:
+    from shoal.analysis.describe.grouped_rows import GroupedRows
     from shoal.analysis.findings import Findings
-    from shoal.analysis.grouped_rows import GroupedRows
 
 # "High recency" would be read as recent, which is the opposite of what it means.
 _PLAIN_WORDS = {

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shoal.analysis.group_names import generated_in
+from shoal.analysis.describe.given_names import generated_in
+from shoal.analysis.describe.profiles import Group, Profiles, profile
 from shoal.analysis.label_counts import AllRows
 from shoal.analysis.like.refit import Refit
-from shoal.analysis.profiles import Group, Profiles, profile
 from shoal.analysis.saved_clustering import SavedClustering
 from shoal.core.rows import Array
 from shoal.methods.table import Fit

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal.analysis.profiles import Feature
+from shoal.analysis.describe.profiles import Feature
 from shoal.tables.columns.classify import Column
 from shoal.tables.labels import short_labels
 from shoal.tables.table import Table

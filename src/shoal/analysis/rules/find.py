@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from shoal.analysis.describe.profiles import Group, Profiles
 from shoal.analysis.privacy import shown_headings
-from shoal.analysis.profiles import Group, Profiles
 from shoal.analysis.rules.conditions import Condition
 from shoal.analysis.rules.search import Sample, best_rule
 from shoal.tables.columns.classify import Column, each_column

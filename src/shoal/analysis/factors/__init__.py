@@ -1,0 +1,1 @@
+"""From ratings or baskets to factors, pairs and recommendations. Start with `findings.py`."""

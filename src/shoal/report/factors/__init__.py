@@ -1,0 +1,1 @@
+"""The report on a factorisation. `sections.py` puts it together."""
