@@ -34,14 +34,22 @@ def test_an_id_is_found_and_nothing_is_cut_off(page, report):
     assert f"c001 moved from 0 · {MARKUP} to 1 · High" in found
     assert f"c000 is gone, and was in 0 · {MARKUP}" in found
     page.type("x")
-    assert page.texts("#who-found li") == ["No id on this page matches."]
+    assert page.texts("#who-found li") == ["Nothing on this page matches."]
     assert page.evaluate("document.images.length") == 0
     assert page.layout_faults_everywhere(report) == []
 
 
-def test_contact_details_are_not_shown_and_leave_nothing_to_search(tmp_path):
+def test_a_group_is_found_by_its_name(page, report):
+    page.open(report)
+    page.click("#who")
+    page.type("high")
+    (line,) = page.texts("#who-found li")
+    assert line.startswith("Group 1 · High had ")
+
+
+def test_contact_details_are_not_shown_nor_searched(tmp_path):
     found = months([f"person{row}@example.com" for row in range(201)])
     text = found.report(tmp_path / "report.html").read_text("utf-8")
     assert found.summary["moves"]["new"] == 1
     assert "example.com" not in text
-    assert '<input type="search"' not in text
+    assert '"people":[]' in text

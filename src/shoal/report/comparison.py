@@ -73,7 +73,7 @@ def write_comparison(changes: Changes, destination: Destination) -> dict[str, An
 
 
 def comparison_report(changes: Changes) -> str:
-    makers = _sizes, _columns, _within_groups, _misfits, _moves, _method
+    makers = _search, _sizes, _columns, _within_groups, _misfits, _moves, _method
     sections = [section for make in makers if (section := make(changes))]
     lead = f"{count(changes.rows, 'row')} against the {changes.fitted_rows:,} that were fitted."
     lead += " Shares are weighted." * changes.is_weighted
@@ -94,6 +94,44 @@ def _section(
         scripts=scripts,
         styles=("comparison.css",),
     )
+
+
+def _group_titles(changes: Changes) -> dict[int, str]:
+    titles = {group.number: f"{group.number} · {group.name}" for group in changes.groups}
+    return titles | {-1: "no group"}
+
+
+def _search(changes: Changes) -> Section:
+    """A box that finds a column, a group or an id, and says what became of it."""
+    titles = _group_titles(changes)
+    labels = words.column_labels(changes)
+    shifted = set(changes.shifted)
+    findings = [
+        (labels[name], "has shifted" if name in shifted else "has not shifted by more than chance")
+        for name in changes.compared
+    ]
+    for group in changes.groups:
+        then, now = map(words.fine_percent, (group.fitted_share, group.share))
+        findings.append((f"Group {titles[group.number]}", f"had {then} of the rows, and has {now}"))
+    people = _people(changes)
+    unlisted = len(changes.moves.rows) - len(people) if changes.moves else 0
+    return _section(
+        "Search",
+        "",
+        "search",
+        ("comparison.js",),
+        search={"findings": findings, "people": people, "names": titles, "unlisted": unlisted},
+    )
+
+
+def _people(changes: Changes) -> list[tuple[str, int | None, int | None]]:
+    """The ids that may be shown, with their groups before and after. Those that changed lead."""
+    if (moves := changes.moves) is None:
+        return []
+    stayed = moves.rows.filter(pl.col("before") == pl.col("after"))
+    rows = pl.concat([moves.changes.drop("change"), stayed])[:_MOST_SEARCHED]
+    shown = zip(_names(changes, rows["id"]), rows["before"], rows["after"], strict=True)
+    return [(name, before, after) for name, before, after in shown if name is not None]
 
 
 def _sizes(changes: Changes) -> Section:
@@ -215,8 +253,7 @@ def _misfits(changes: Changes) -> Section:
 def _moves(changes: Changes) -> Section | None:
     if (moves := changes.moves) is None:
         return None
-    names = {group.number: f"{group.number} · {group.name}" for group in changes.groups}
-    names[-1] = "no group"
+    names = _group_titles(changes)
     flows = moves.flows
     between = [(a, b, n) for (a, b), n in flows.items() if None not in (a, b) and a != b]
     between.sort(key=lambda flow: -flow[2])
@@ -234,22 +271,13 @@ def _moves(changes: Changes) -> Section | None:
             "gone": flows.get((group, None), 0),
         }
 
-    changed = moves.changes
-    searched = pl.concat(
-        [changed.drop("change"), moves.rows.filter(pl.col("before") == pl.col("after"))]
-    )
-    searched = searched[:_MOST_SEARCHED]
-    shown = zip(_names(changes, searched["id"]), searched["before"], searched["after"], strict=True)
-    people = [person for person in shown if person[0] is not None]
     return _section(
         "Who moved where",
         words.moves_text(moves),
         "moves",
-        ("comparison.js",) if people else (),
         groups=[turnover(group.number) for group in changes.groups[:_MOST_GROUPS]],
         flows=[(name_of(a), name_of(b), n) for a, b, n in between[:_MOST_FLOWS]],
         more_flows=len(between) > _MOST_FLOWS,
-        search={"people": people, "names": names, "unlisted": len(moves.rows) - len(people)},
     )
 
 
