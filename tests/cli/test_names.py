@@ -14,8 +14,6 @@ from polars.testing import assert_frame_equal
 import shoal
 from shoal.analysis import streamed
 from shoal.analysis.request import Request
-from shoal.analysis.saved_clustering import SavedClustering
-from shoal.analysis.summary import summarise
 from shoal.report import page
 from shoal.report.output.folder import Destination
 from shoal.report.output.results import write_clusters
@@ -192,7 +190,7 @@ def test_named_findings_are_written_as_if_named_later(run, frame, monkeypatch, n
         name.replace("in", "labels"),
         Destination(Path("direct"), False, [Path(name)]),
     )
-    write_clusters(found, SavedClustering.of(found, summarise(found)), destination, labels)
+    write_clusters(found, destination, labels)
     read = pl.read_csv if is_text else pl.read_parquet
     assert_frame_equal(read(f"direct/{labels}"), read(OUT / labels))
     assert rows_of("direct/groups.csv") == rows_of(OUT / "groups.csv")

@@ -126,10 +126,8 @@ def cluster(
         else read_ahead(file.expanduser(), reading, FOR_CLUSTERING)
     )
     from shoal.analysis.request import Request
-    from shoal.analysis.saved_clustering import SavedClustering
     from shoal.analysis.streamed import find_groups_in
     from shoal.analysis.summary import describe as in_words
-    from shoal.analysis.summary import summarise
     from shoal.report.output.files import nearest_folder
     from shoal.report.output.folder import GROUPS, Destination, as_json
     from shoal.report.output.results import labels_name, write_clusters
@@ -168,8 +166,7 @@ def cluster(
     scratch = nearest_folder(destination.folder)
     with showing_progress(), executor_for(scheduler, scratch) as executor:
         findings = find_groups_in(data, request, quiet=True, executor=executor)
-        saved = SavedClustering.of(findings, summarise(findings))
-        summary = write_clusters(findings, saved, destination, name)
+        summary = write_clusters(findings, destination, name)
     say(destination.notes)
     say(findings.notable_remarks())
     if model_type(findings.fit.model).keeps_rows:

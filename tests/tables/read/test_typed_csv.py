@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from shoal.core.errors import InputError
 from shoal.tables.columns.classify import read_columns
 from shoal.tables.read import csv_typed
-from shoal.tables.read.csv_raw_lines import LineCells, Lines
+from shoal.tables.read.csv_decimals import take_decimals
+from shoal.tables.read.csv_raw_lines import LineCells, Lines, Piece
 from shoal.tables.read.sources import read_table
 from shoal.tables.table import Reading
 from shoal.tables.write import write_csv
@@ -152,6 +153,27 @@ def test_any_late_row(tmp_path_factory, cells, is_last, form):
     path = tmp_path_factory.getbasetemp() / "late.csv"
     path.write_bytes(in_form("\n".join(rows), *form).encode())
     assert outcome(path, 0)[1] == outcome(path, np.inf)[1]
+
+
+def taken(*cells):
+    data = "".join(f"{cell};a\n" for cell in cells).encode()
+    piece = Piece(slice(0, len(data)), slice(0, len(cells)))
+    values = np.empty((1, len(cells)))
+    rest = take_decimals(Lines(data, ";", [piece]), piece, [0, -1], ".", values)
+    return None if rest is None else (values[0], rest)
+
+
+@given(st.lists(st.from_regex(r"-?[0-9]{1,7}(\.[0-9]{0,8})?", fullmatch=True), min_size=1))
+def test_short_decimals_have_the_bits_that_python_gives_them(cells):
+    values, rest = taken(*cells, "999999999999999", "0.00000000000001", "-0.0")
+    expected = [*map(float, cells), 999999999999999.0, 1e-14, -0.0]
+    assert values.tobytes() == np.array(expected).tobytes()
+    assert rest == b"\n" + b";a\n" * len(expected)
+
+
+@pytest.mark.parametrize("cell", ["0.1234567890123456", "1e3", "-", ".5", "+1", "1.2.3", "1;2"])
+def test_other_numbers_are_left_to_polars(cell):
+    assert taken("1.5", cell) is None
 
 
 def test_the_text_of_numbers_is_not_made_for_a_clean_file(tmp_path, monkeypatch):

@@ -1,5 +1,7 @@
 """What `shoal cluster` and `shoal factor` put in their folders."""
 
+import operator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -13,6 +15,8 @@ from shoal.analysis.describe.group_table import GroupTable, as_frame, group_tabl
 from shoal.analysis.describe.piece_sums import Sums, added_up
 from shoal.analysis.findings import Findings
 from shoal.analysis.saved_clustering import SavedClustering
+from shoal.analysis.summary import summarise
+from shoal.core.pool import parallel_map
 from shoal.report.clusters.sections import cluster_report
 from shoal.report.output.drafts import Parts, Writer
 from shoal.report.output.folder import GROUPS, MODEL, Destination
@@ -33,9 +37,7 @@ def labels_name(source: Path) -> str:
     return "labels.parquet" if is_parquet(source) else "labels.csv"
 
 
-def write_clusters(
-    findings: Findings, saved: SavedClustering, destination: Destination, labels: str
-) -> dict[str, Any]:
+def write_clusters(findings: Findings, destination: Destination, labels: str) -> dict[str, Any]:
     """Write every file, and return what summary.json holds."""
     table, column = findings.table, free_name(findings.table, "cluster")
     added: dict[str, np.ndarray | pl.Series] = {column: findings.labels}
@@ -71,11 +73,13 @@ def write_clusters(
         frame = as_frame(groups().cells, findings.group_names)
         write_columns([(cells.name, cells) for cells in frame], file, table.needs_bom)
 
+    jobs: list[Callable[[], Any]] = [lambda: SavedClustering.of(findings, summarise(findings))]
     tables: dict[str, Writer | Parts] = {labels: write_labels}
     if all_rows:
         tables[labels] = labels_writer(findings, all_rows, column, apostrophes, sums)
     else:
-        groups()  # Now, while all threads are free: the report needs the same medians.
+        jobs.append(groups)  # Now, since the report needs the same medians.
+    saved = parallel_map(operator.call, jobs)[0]
     if table.kind == "array":
         tables[_ARRAY_LABELS] = write_array
     return destination.write(

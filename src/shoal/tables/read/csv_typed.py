@@ -1,6 +1,7 @@
 """The quick way through a large, regular CSV file: its decimal numbers are parsed as it is split.
 
-With `csv_raw_lines`, this saves half a second and 290 MB on a million rows of 20 numbers.
+With `csv_decimals` and `csv_raw_lines`, this saves half a second or more, and 290 MB
+on a million rows of 20 numbers.
 
 The top of the file is read in the ordinary way, which gives the header, the notes and the columns
 of plain decimal numbers. The rest must have a row of data on every line. If anything in it
@@ -174,27 +175,45 @@ def _quoted_separators(text: bytes, separator: str) -> int:
 
 def _parse(lines: Lines, names: list[str], number_names: list[str], decimal: str) -> LineCells:
     """Numbers go straight to their places, so that the memory of one piece serves for the next."""
+    from shoal.tables.read.csv_decimals import take_decimals  # A small file needs no kernel.
+
     values = np.empty((len(number_names), lines.height))
     places = {name: place for place, name in enumerate(number_names)}
-    types = [pl.Float64 if name in places else pl.String for name in names]
+    column_places = [places.get(name, -1) for name in names]
+    text_names = [name for name in names if name not in places]
 
-    def parse(piece: Piece) -> dict[str, pl.Series]:
-        text = lines.text(piece)
+    def split(text: bytes, types: list[type[pl.DataType]], height: int) -> list[pl.Series]:
         _check_text(text, lines.separator)
         separators = _count(text, lines.separator) - _quoted_separators(text, lines.separator)
-        columns = dict(zip(names, lines.split(text, types, decimal), strict=True))
-        if len(columns[names[0]]) != piece.height or separators != piece.height * (len(names) - 1):
+        columns = lines.split(text, types, decimal)
+        if len(columns[0]) != height or separators != height * (len(types) - 1):
             raise _Irregular  # A line is short. Polars itself refuses a long one.
-        blank = np.arange(piece.rows.start, piece.rows.stop)
+        return columns
+
+    def parse_with_polars(piece: Piece) -> dict[str, pl.Series]:
+        text = lines.text(piece)
+        types = [pl.Float64 if name in places else pl.String for name in names]
+        columns = dict(zip(names, split(text, types, piece.height), strict=True))
         for name, place in places.items():
             values[place, piece.rows] = columns.pop(name).to_numpy()
-            blank = blank[np.isnan(values[place, blank])]
-        if len(blank):
-            raise _Irregular  # A row with none of the numbers may be no row of data.
         if decimal == "," and b"." in text:  # Polars would take a point for a decimal mark too.
             points = (one.str.count_matches(".", literal=True).sum() for one in columns.values())
             if sum(points) != _count(text, "."):
                 raise _Irregular
+        return columns
+
+    def parse(piece: Piece) -> dict[str, pl.Series]:
+        columns = {}
+        if (text := take_decimals(lines, piece, column_places, decimal, values)) is None:
+            columns = parse_with_polars(piece)
+        elif text_names:
+            _, *cells = split(text, [pl.String] * (1 + len(text_names)), piece.height)
+            columns = dict(zip(text_names, cells, strict=True))
+        blank = np.arange(piece.rows.start, piece.rows.stop)
+        for column in values:
+            blank = blank[np.isnan(column[blank])]
+        if len(blank):
+            raise _Irregular  # A row with none of the numbers may be no row of data.
         return columns
 
     rest = parallel_map(parse, lines.pieces)
