@@ -136,8 +136,8 @@ def test_ctrl_c_among_the_renames(cluster, monkeypatch, step):
 @posix
 def test_a_closed_terminal(run):
     hang_up = (
-        "signal.signal(signal.SIGHUP, signal.SIG_DFL)\nfrom shoal.report import outputs\n"
-        "outputs.cluster_report = lambda _: signal.raise_signal(signal.SIGHUP) or ''"
+        "signal.signal(signal.SIGHUP, signal.SIG_DFL)\nfrom shoal.report.output import results\n"
+        "results.cluster_report = lambda _: signal.raise_signal(signal.SIGHUP) or ''"
     )
     with command(hang_up, "cluster", make("in.csv"), *KMEANS) as process:
         assert process.wait() in (130, -signal.SIGINT)

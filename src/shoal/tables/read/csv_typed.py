@@ -9,6 +9,7 @@ might be read otherwise, the whole file is read in the ordinary way.
 """
 
 from codecs import BOM_UTF8
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -182,7 +183,7 @@ def _parse(lines: Lines, names: list[str], number_names: list[str], decimal: str
     column_places = [places.get(name, -1) for name in names]
     text_names = [name for name in names if name not in places]
 
-    def split(text: bytes, types: list[type[pl.DataType]], height: int) -> list[pl.Series]:
+    def split(text: bytes, types: Sequence[type[pl.DataType]], height: int) -> list[pl.Series]:
         _check_text(text, lines.separator)
         separators = _count(text, lines.separator) - _quoted_separators(text, lines.separator)
         columns = lines.split(text, types, decimal)
