@@ -137,9 +137,22 @@ def test_ctrl_c_among_the_renames(cluster, monkeypatch, step):
 def test_a_closed_terminal(run):
     hang_up = (
         "signal.signal(signal.SIGHUP, signal.SIG_DFL)\nfrom shoal.report.output import results\n"
-        "results.cluster_report = lambda _: signal.raise_signal(signal.SIGHUP) or ''"
+        "import time\nslow = lambda: time.sleep(0.2) or ''\n"
+        "results.cluster_report = lambda _: signal.raise_signal(signal.SIGHUP) or slow()"
     )
     with command(hang_up, "cluster", make("in.csv"), *KMEANS) as process:
+        assert process.wait() in (130, -signal.SIGINT)
+    assert os.listdir() == ["in.csv"]
+
+
+@posix
+def test_an_interrupt_that_a_library_drops_still_stops_the_run(run):
+    dropping = (
+        "import time\nfrom shoal.report.output import results\n"
+        "class Dropper:\n    def __del__(self): raise KeyboardInterrupt\n"
+        "results.cluster_report = lambda _: bool(Dropper()) and (time.sleep(0.2) or '')"
+    )
+    with command(dropping, "cluster", make("in.csv"), *KMEANS) as process:
         assert process.wait() in (130, -signal.SIGINT)
     assert os.listdir() == ["in.csv"]
 

@@ -1,10 +1,12 @@
 """The `shoal` command. It imports the heavy libraries only once there is work to do."""
 
+import _thread
 import gc
 import io
 import os
 import signal
 import sys
+import threading
 from typing import Annotated
 
 import typer
@@ -65,6 +67,14 @@ def _hang_up(number: int, _: object) -> None:
     raise KeyboardInterrupt
 
 
+def _interrupt_again(dropped: "sys.UnraisableHookArgs") -> None:
+    """Polars drops an interrupt that lands in some of its calls to Python, and so do finalisers."""
+    if dropped.exc_type is KeyboardInterrupt:
+        threading.Timer(0.01, _thread.interrupt_main).start()  # once this hook has returned
+    else:
+        sys.__unraisablehook__(dropped)
+
+
 def main() -> None:
     """Run the command as a process of its own."""
     # The imports make many objects that live to the end, and sweeping them slows a short run.
@@ -79,6 +89,7 @@ def main() -> None:
         signal.signal(number, signal.default_int_handler)
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
         signal.signal(signal.SIGHUP, _hang_up)
+    sys.unraisablehook = _interrupt_again
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:

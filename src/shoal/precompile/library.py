@@ -56,7 +56,7 @@ def kmeans() -> None:
         _use(shoal.KMeans(LEAST_CENTRES, random_state=0), noise)
     _batches_and_splits()
     for X in [
-        *both_types((200, 3), (200, 40)),
+        *both_types((200, 3), (200, 40), (200, 300)),
         *(sparse(200, 80, dtype) for dtype in DTYPES),
     ]:
         for k in 4, 50:
