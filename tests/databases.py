@@ -94,7 +94,12 @@ class PostgreSQL(Database):
 
     def __init__(self, folder):
         self.connection = psycopg.connect(
-            host=str(folder), port=5432, user="shoal", dbname="postgres", autocommit=True
+            prepare_threshold=None,
+            host=str(folder),
+            port=5432,
+            user="shoal",
+            dbname="postgres",
+            autocommit=True,
         )
 
     def create(self, table, frame):

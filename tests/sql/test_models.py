@@ -36,7 +36,9 @@ def customers(seed, rows, spread=1.0):
             "shop": np.array(["North", "East", "West", "South"])[group + (rng.random(rows) < 0.2)],
         }
     )
-    return pl.DataFrame([one.scatter(rng.choice(rows, rows // 25, False), None) for one in frame])
+    return pl.DataFrame(
+        [one.scatter(np.sort(rng.choice(rows, rows // 25, False)), None) for one in frame]
+    )
 
 
 def new_customers():

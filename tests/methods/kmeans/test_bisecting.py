@@ -46,6 +46,7 @@ def test_centres_are_means_and_the_next_k_splits_the_right_cluster(seed, d, form
 
 
 def test_the_same_splits_as_scikit_learn_from_the_same_starts():
+    pytest.importorskip("sklearn", "1.8", reason="it refused a function as init for bisecting")
     rng = np.random.default_rng(0)
     X = rng.normal(size=(600, 3)) + 30 * rng.normal(size=(6, 3))[rng.integers(6, size=600)]
 

@@ -84,7 +84,7 @@ def test_a_step_follows_the_force(dimensions, b):
     n_fixed = descent._SAMPLES * 5
     fixed = rng.normal(size=(n_fixed, dimensions)).astype(np.float32)
     start = rng.normal(size=(70, dimensions)).astype(np.float32)
-    weights = random_array((70, n_fixed), density=0.6, rng=rng).toarray()
+    weights = random_array((70, n_fixed), density=0.6, random_state=rng).toarray()
     differences = fixed - start[:, None]
     squares = (differences**2).sum(axis=2, keepdims=True)
     q = 1 / (1 + 1.5 * squares**b)
@@ -204,7 +204,7 @@ def test_no_epochs_give_the_start():
 
 
 def test_sparse_rows_have_principal_components():
-    X = random_array((80, 300), density=0.02, rng=0, format="csr")
+    X = random_array((80, 300), density=0.02, random_state=0, format="csr")
     assert np.isfinite(mapped(X, init="pca", metric="cosine")).all()
 
 

@@ -123,7 +123,7 @@ def test_missing_and_infinite_cells_are_filled():
 @pytest.mark.parametrize("holder", [np.array, pd.DataFrame])
 def test_a_wide_matrix_is_copied_once(holder):
     X = vectors(20_000, 128)
-    data = holder(X)
+    data = holder(X.copy())
     shoal.cluster(data[:100], 3, "kmeans")
     tracemalloc.start()
     found = shoal.cluster(data, 3, "kmeans")
