@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pages import columns_of, data_of, unpacked
 from scipy.spatial.distance import pdist
@@ -49,6 +49,8 @@ def test_equal_and_consecutive_integers_take_no_digit():
 
 @QUICK
 @given(st.lists(st.integers(-(10**11), 10**11) | st.none(), min_size=1), st.integers(0, 2))
+@example([37_821_809_629], 1)
+@example([10**10 + 1], 2)
 def test_amounts_come_back_to_the_cent(steps, decimals):
     values = np.array(steps, float) / 10**decimals
     np.testing.assert_array_equal(unpacked(packed_numbers(values)), values)

@@ -77,7 +77,8 @@ def _decimals(known: np.ndarray) -> int:
 def _have_decimals(values: np.ndarray, decimals: int) -> bool:
     with np.errstate(over="ignore", invalid="ignore"):
         errors = np.abs(values.round(decimals) - values)
-    return bool((errors <= np.minimum(1e-7 * np.abs(values), 0.1 ** (decimals + 1))).all())
+    most = 0.1 ** (max(decimals, 2) + 1)  # float32's rounding may pass, but never a cent
+    return bool((errors <= np.minimum(1e-7 * np.abs(values), most)).all())
 
 
 def packed_texts(texts: pl.Series) -> Packed:
