@@ -47,6 +47,7 @@ QUICK = {
     "an accent": late("é,1.5,3,w1,2.5"),
     "a byte-order mark": ["\ufeff" + ROWS[0], *late("é,1.5,3,w1,2.5")[1:]],
     "quoted cells": late('"a","1.5",3,"w1","2.5"'),
+    "padded words": late(" a ,1.5, 3,w1 ,2.5", 'a,1.5, ," w1",2.5'),
     "the other decimal mark in a word": late("a·b,1.5,3,w1,2.5"),
     "long cells": late(*(f"{'a' * size},1.5,3,{'b' * size},2.5" for size in range(28, 70))),
 }
@@ -133,7 +134,7 @@ def test_the_quick_way_gives_what_the_ordinary_way_does(tmp_path, case, separato
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_other_encodings_with_separators_in_quotes(tmp_path, encoding, separator, decimal):
     rows = [
-        row.replace("w1", f'"Jürgen,Müller{" aus Köln" * (n % 7)}"') for n, row in enumerate(ROWS)
+        row.replace("w1", f'"Jürgen, Müller{" aus Köln" * (n % 7)}"') for n, row in enumerate(ROWS)
     ]
     text = in_form("\r\n".join(rows), separator, decimal)
     (path := tmp_path / "a.csv").write_bytes(text.encode(encoding))

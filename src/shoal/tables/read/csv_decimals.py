@@ -28,12 +28,12 @@ def take_decimals(
     They come as `Lines.text` would give them, but with a blank cell before each line's own, so that
     no line is empty. The result is None if a line has another length, or a number another form.
     """
-    text = read_only(np.frombuffer(lines.data, np.uint8)[piece.span])
+    text = np.frombuffer(lines.data, np.uint8)[piece.span]
     if text[-1] != _NEWLINE:
-        return None
+        text = np.append(text, np.uint8(_NEWLINE))
     rest = np.empty(len(text) + piece.height + 1, np.uint8)
     marks = ord(lines.separator), ord(decimal)
-    size = _take(text, np.array(places), marks, values, piece.rows.start, rest)
+    size = _take(read_only(text), np.array(places), marks, values, piece.rows.start, rest)
     return None if size == _DECLINED else rest[:size].tobytes()
 
 

@@ -151,9 +151,13 @@ def _pieces(data: bytes, start: int) -> list[Piece]:
 
 
 def _check_text(text: bytes, separator: str) -> None:
-    """Refuse control characters, and blanks that Polars skips around numbers."""
+    """Refuse control characters."""
     if b"\0" in text or (separator != "\t" and b"\t" in text) or _has_lone_return(text):
         raise _Irregular
+
+
+def _check_padding(text: bytes, separator: str) -> None:
+    """Refuse the blanks that Polars would skip around a number."""
     spaces = _places(text, " ")
     if _are_among(text, np.append(spaces - 1, spaces + 1), f'{separator}"\r\n').any():
         raise _Irregular
@@ -193,6 +197,7 @@ def _parse(lines: Lines, names: list[str], number_names: list[str], decimal: str
 
     def parse_with_polars(piece: Piece) -> dict[str, pl.Series]:
         text = lines.text(piece)
+        _check_padding(text, lines.separator)
         types = [pl.Float64 if name in places else pl.String for name in names]
         columns = dict(zip(names, split(text, types, piece.height), strict=True))
         for name, place in places.items():
@@ -232,7 +237,8 @@ def _check_rows(cells: LineCells) -> None:
         for name in cells
     ]
     check_cells(columns, 1)
-    if any(called_totals(column).any() for column in columns[:2] if column.dtype == pl.String):
+    labels = [column for column in columns[:2] if column.dtype == pl.String]
+    if any(found.any() for found in parallel_map(called_totals, labels)):
         raise _Irregular
     last_line = data[data.rfind(b"\n", 0, -1) + 1 :]
     if b"nan" in last_line.lower() or any(np.isinf(one[-1]) for one in cells.numbers.values()):

@@ -76,6 +76,8 @@ class Decoder:
         """The text of a file that is in memory, as UTF-8 with no byte-order mark."""
         if self._encoding is None and data.isascii():
             return data
+        if all(self.name == "UTF-8" for _ in self.decode(io.BytesIO(data))):
+            return data.removeprefix(codecs.BOM_UTF8)  # It only had to be checked.
         return b"".join(text.encode() for text in self.decode(io.BytesIO(data)))
 
     def _blocks(self, file: IO[bytes]) -> Iterator[str]:
