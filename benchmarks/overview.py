@@ -35,6 +35,7 @@ JOBS = {
     "silhouette": ["silhouette"],
     "NMF": ["nmf"],
     "recommender": ["recommender", "ranking-speed"],
+    "whole commands, beside a script": ["wide-command", "wide-command-large"],
 }
 #: The kinds of set in the chart of answers.
 _KINDS = {
@@ -43,6 +44,8 @@ _KINDS = {
     "sentence vectors": "sentence embeddings",
     "shapes": "synthetic shapes",
 }
+#: Sections whose rival is shoal itself with an easier job. They are left out of the worst ratios.
+_WITHOUT_PEER = ["sizes-free"]
 _WORST = 10
 
 _TEXT = """# Benchmarks
@@ -71,7 +74,8 @@ Of all {count} races on those pages, shoal loses {lost}. These are its {worst} w
 Each figure is a ratio from one run: the same data, dtype and threads, the contestants interleaved,
 the median of {rounds} after a warm-up. The peer is whichever was fastest on that workload. Times
 are those of the calls that users make, input checks included. Memory is the peak that a call adds
-to the process. A speed-up in bold is short of its goal. Each section names its machine.
+to the process. A speed-up in bold is short of its goal. Each section names its machine and,
+unless it is from release 0.2, its commit.
 
 Workloads named after a data set need it in the folder `$SHOAL_DATA`; without it they are
 skipped. The sets are those of Fränti and Sieranoja (sipu), Ultsch (fcps), the UCI repository,
@@ -129,6 +133,7 @@ def write() -> None:
     differences(page.DOCS / "charts" / "answers.svg", _answers())
     names = [name for name in page.PAGES if page.read(name)]
     races = sorted(race for name in names for race in _races(name))
+    races = [race for race in races if race.section not in _WITHOUT_PEER]
     jobs = {job: [r.ratio for r in races if r.section in keys] for job, keys in JOBS.items()}
     jobs = {job: ratios for job, ratios in jobs.items() if ratios}
     strips(page.DOCS / "charts" / "headline.svg", "", jobs)
